@@ -1,0 +1,6 @@
+find_package(Threads REQUIRED)
+pkg_check_modules(UV REQUIRED IMPORTED_TARGET GLOBAL libuv)
+pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET GLOBAL openssl)
+pkg_check_modules(LUAJIT REQUIRED IMPORTED_TARGET GLOBAL luajit)
+pkg_check_modules(LZF REQUIRED IMPORTED_TARGET GLOBAL liblzf)
+pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET GLOBAL hiredis)

@@ -1,0 +1,86 @@
+/* filters/engine.h: what one kind and layout of filter implements. Private to filters/.
+ *
+ * An engine's struct starts with a struct filter. Engines work on hashes, so that replaying an
+ * effect runs the very code that made it. They call region_will_write before changing a region's
+ * bytes, and keep everything that is not in a region in their header. */
+#pragma once
+
+#include "filters/codec.h"
+#include "filters/filter.h"
+
+struct filter_hash {
+    uint64_t low, high; /* `high` is 0 when the filter's hash_size is 8. */
+};
+
+/* The most items that an engine is handed at once. */
+enum { FILTER_BATCH = 128 };
+
+struct filter {
+    const struct filter_engine *engine;
+    struct filter_mem *mem;
+    struct filter_exclusions *exclusions; /* NULL while empty. */
+    struct filter_transfer *transfer;     /* NULL unless chunks are being loaded or dumped. */
+    uint64_t lookups, hits;
+    /* Raised by any change after which chunks taken before and after it, under a header taken
+     * before it, could together lack an item that was present throughout. Not stored. */
+    uint32_t generation;
+    uint8_t hash_size; /* 8 or 16: the bytes of a hash that matter. Set by the engine. */
+};
+
+/* Stored in headers. */
+enum filter_engine_id {
+    ENGINE_BLOOM = 1,
+    ENGINE_WINDOW,
+    ENGINE_COUNTING,
+    ENGINE_CUCKOO,
+    ENGINE_REDISBLOOM_BLOOM,
+    ENGINE_REDISBLOOM_CUCKOO,
+};
+
+/* Operations that a kind lacks are NULL. */
+struct filter_engine {
+    enum filter_engine_id id;
+    enum filter_kind kind;
+    enum filter_layout layout;
+
+    /* create and decode set engine, mem and hash_size, and leave the rest of the base zero. */
+    enum filter_status (*create)(const struct filter_params *params, struct filter_mem *mem,
+                                 struct filter **out);
+    uint64_t (*planned_size)(const struct filter_params *params);
+    void (*destroy)(struct filter *filter);
+    enum filter_status (*clear)(struct filter *filter);
+
+    /* Hashes up to FILTER_BATCH items and starts fetching their memory. */
+    void (*hash)(const struct filter *filter, const struct filter_item *items, size_t count,
+                 struct filter_hash *hashes);
+    /* Starts fetching for hashes that came from an effect. */
+    void (*prefetch)(const struct filter *filter, const struct filter_hash *hashes, size_t count);
+    void (*lookup)(const struct filter *filter, const struct filter_hash *hashes, size_t count,
+                   uint8_t *found);
+    /* State changes for exactly those items whose outcome is FILTER_ITEM_ADDED, and inserting
+     * just those again, without `only_absent`, into the earlier state gives the same result. */
+    void (*insert)(struct filter *filter, const struct filter_hash *hashes, size_t count,
+                   bool only_absent, uint8_t *outcomes);
+    bool (*remove)(struct filter *filter, struct filter_hash hash);
+    uint64_t (*count)(const struct filter *filter, struct filter_hash hash);
+    void (*compact)(struct filter *filter);
+
+    /* Everything but exclusions, lookups and hits. */
+    struct filter_info (*info)(const struct filter *filter);
+    struct filter_layer_info (*layer_info)(const struct filter *filter, size_t layer);
+    double (*estimated_rate)(const struct filter *filter);
+
+    void (*encode)(const struct filter *filter, struct encoder *header);
+    /* Validates before it allocates; regions come zeroed. Copying is encode, decode and fill. */
+    enum filter_status (*decode)(struct decoder *header, struct filter_mem *mem,
+                                 struct filter **out);
+    /* After the regions are filled: false if their contents are unsafe to use. NULL if any
+     * contents are safe. */
+    bool (*seal)(struct filter *filter);
+    size_t (*region_count)(const struct filter *filter);
+    /* Growth only appends to this list, or else raises the generation. */
+    struct region *(*region)(struct filter *filter, size_t index);
+};
+
+extern const struct filter_engine bloom_engine, window_engine, counting_engine, cuckoo_engine,
+    redisbloom_bloom_engine, redisbloom_cuckoo_engine;
