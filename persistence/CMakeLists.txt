@@ -1,0 +1,1 @@
+bloomery_module(persistence . PkgConfig::XXHASH PkgConfig::LZF)

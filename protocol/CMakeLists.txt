@@ -1,0 +1,1 @@
+bloomery_module(protocol . m)

@@ -1,0 +1,156 @@
+#include "protocol/reply.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { HEADER_SIZE = 1 + INTEGER_TEXT_SIZE + 2 };
+
+static void append(struct reply *reply, struct slice bytes) {
+    buffer_append(&reply->out, bytes.data, bytes.len);
+}
+
+static size_t format_header(char *out, char kind, int64_t number) {
+    out[0] = kind;
+    size_t size = 1 + slice_from_integer(out + 1, number).len;
+    out[size] = '\r';
+    out[size + 1] = '\n';
+    return size + 2;
+}
+
+static void append_header(struct reply *reply, char kind, int64_t number) {
+    char *room = buffer_reserve(&reply->out, HEADER_SIZE);
+    if (room) reply->out.len += format_header(room, kind, number);
+}
+
+static void end_line(struct reply *reply, size_t start) {
+    for (size_t i = start; i < reply->out.len; i++)
+        if (reply->out.data[i] == '\r' || reply->out.data[i] == '\n') reply->out.data[i] = ' ';
+    append(reply, SLICE("\r\n"));
+}
+
+void reply_ok(struct reply *reply) {
+    append(reply, SLICE("+OK\r\n"));
+}
+
+void reply_status(struct reply *reply, const char *text) {
+    size_t start = reply->out.len;
+    append(reply, SLICE("+"));
+    append(reply, slice_of(text));
+    end_line(reply, start);
+}
+
+void reply_error(struct reply *reply, const char *format, ...) {
+    reply->errors++;
+    reply->last_error = reply->out.len;
+    append(reply, SLICE("-"));
+    va_list args;
+    va_start(args, format);
+    buffer_vprintf(&reply->out, format, args);
+    va_end(args);
+    end_line(reply, reply->last_error);
+}
+
+void reply_integer(struct reply *reply, int64_t value) {
+    append_header(reply, ':', value);
+}
+
+void reply_double(struct reply *reply, double value) {
+    char text[32];
+    /* The fewest digits that read back as the same number. */
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtod(text, NULL) == value) break;
+    }
+    if (reply->version == 3)
+        buffer_printf(&reply->out, ",%s\r\n", text);
+    else
+        reply_string(reply, text);
+}
+
+void reply_bools(struct reply *reply, const uint8_t *restrict values, size_t count) {
+    char *restrict room = buffer_reserve(&reply->out, count * 4);
+    if (!room) return;
+    /* Both forms of both answers are four bytes, so this loop vectorises. */
+    uint32_t no, yes;
+    memcpy(&no, reply->version == 3 ? "#f\r\n" : ":0\r\n", 4);
+    memcpy(&yes, reply->version == 3 ? "#t\r\n" : ":1\r\n", 4);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t answer = values[i] ? yes : no;
+        memcpy(room + i * 4, &answer, 4);
+    }
+    reply->out.len += count * 4;
+}
+
+void reply_bool(struct reply *reply, bool value) {
+    uint8_t answer = value;
+    reply_bools(reply, &answer, 1);
+}
+
+void reply_bulk(struct reply *reply, struct slice bytes) {
+    if (reply->limit && reply->out.len > reply->limit) reply->out.failed = true;
+    if (reply->out.failed) return;
+    append_header(reply, '$', (int64_t)bytes.len);
+    append(reply, bytes);
+    append(reply, SLICE("\r\n"));
+}
+
+void reply_string(struct reply *reply, const char *text) {
+    reply_bulk(reply, slice_of(text));
+}
+
+void reply_text(struct reply *reply, struct slice text) {
+    if (reply->version == 2) {
+        reply_bulk(reply, text);
+        return;
+    }
+    append_header(reply, '=', (int64_t)text.len + 4);
+    append(reply, SLICE("txt:"));
+    append(reply, text);
+    append(reply, SLICE("\r\n"));
+}
+
+void reply_null(struct reply *reply) {
+    append(reply, reply->version == 3 ? SLICE("_\r\n") : SLICE("$-1\r\n"));
+}
+
+void reply_null_array(struct reply *reply) {
+    append(reply, reply->version == 3 ? SLICE("_\r\n") : SLICE("*-1\r\n"));
+}
+
+void reply_array(struct reply *reply, size_t count) {
+    append_header(reply, '*', (int64_t)count);
+}
+
+void reply_map(struct reply *reply, size_t count) {
+    if (reply->version == 3)
+        append_header(reply, '%', (int64_t)count);
+    else
+        reply_array(reply, count * 2);
+}
+
+void reply_set(struct reply *reply, size_t count) {
+    append_header(reply, reply->version == 3 ? '~' : '*', (int64_t)count);
+}
+
+void reply_push(struct reply *reply, size_t count) {
+    append_header(reply, reply->version == 3 ? '>' : '*', (int64_t)count);
+}
+
+void reply_insert(struct reply *reply, size_t start, struct slice encoded) {
+    if (!buffer_reserve(&reply->out, encoded.len)) return;
+    char *at = reply->out.data + start;
+    memmove(at + encoded.len, at, reply->out.len - start);
+    memcpy(at, encoded.data, encoded.len);
+    reply->out.len += encoded.len;
+    if (reply->last_error >= start) reply->last_error += encoded.len;
+}
+
+void reply_array_at(struct reply *reply, size_t start, size_t count) {
+    char header[HEADER_SIZE];
+    reply_insert(reply, start, (struct slice){header, format_header(header, '*', (int64_t)count)});
+}
+
+void reply_command(struct reply *reply, const struct slice *argv, size_t argc) {
+    reply_array(reply, argc);
+    for (size_t i = 0; i < argc; i++) reply_bulk(reply, argv[i]);
+}

@@ -1,0 +1,14 @@
+/* server/commands/monitor.h: what SLOWLOG, LATENCY and INFO errorstats remember. */
+#pragma once
+
+#include "server/commands/command.h"
+
+struct monitor;
+
+struct monitor *monitor_create(void);          /* NULL without memory. */
+void monitor_destroy(struct monitor *monitor); /* Accepts NULL. */
+
+/* Called for a command that reached slowlog-log-slower-than or latency-monitor-threshold. */
+void monitor_slow_call(struct monitor *monitor, const struct call *call, int64_t micros);
+/* `reply` starts with an error's "-CODE ". */
+void monitor_error(struct monitor *monitor, struct slice reply);

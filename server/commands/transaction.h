@@ -1,0 +1,15 @@
+/* server/commands/transaction.h: MULTI and WATCH. */
+#pragma once
+
+#include "server/commands/command.h"
+
+extern const struct command_family transaction_commands;
+
+/* Copies the call into the session's transaction and replies. */
+void transaction_queue(struct call *call);
+/* Makes EXEC fail, after a command could not be queued. */
+void transaction_spoil(struct session *session);
+/* Leaves MULTI and forgets every watched key. */
+void transaction_reset(struct session *session, struct keyspace *keyspace);
+/* Queued commands, or -1 outside MULTI. */
+int64_t transaction_length(const struct session *session);

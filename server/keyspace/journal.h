@@ -1,0 +1,37 @@
+/* server/keyspace/journal.h: the stream of effects that the write log and replicas share.
+ *
+ * Effects gather in a batch, which is flushed between commands, at least once a turn of the loop.
+ * A batch is atomic and stands alone: keyspace_replay takes one whole. Offsets count the bytes
+ * since the process started. */
+#pragma once
+
+#include "protocol/buffer.h"
+#include "server/base/list.h"
+
+struct journal_subscriber {
+    struct list link;
+    /* `batch` is borrowed and ends at journal.flushed. With `gap`, memory ran out and effects are
+     * missing: the batch is empty, and only a new snapshot can stand in for them. */
+    void (*receive)(struct journal_subscriber *subscriber, struct slice batch, bool gap);
+};
+
+struct journal {
+    struct buffer batch;
+    uint64_t flushed;
+    /* Replies to writes up to here may be sent. The write log moves it, from any callback of the
+     * loop; a connection whose replies are held is not read from. */
+    uint64_t acknowledged;
+    uint64_t changes; /* Since start; for the save rules. */
+    struct list subscribers;
+};
+
+void journal_init(struct journal *journal);
+void journal_release(struct journal *journal);
+
+/* The offset after everything emitted so far. A gap counts as one byte. */
+static inline uint64_t journal_offset(const struct journal *journal) {
+    return journal->flushed + journal->batch.len + journal->batch.failed;
+}
+
+/* Never call it from inside a command, which may be part of a transaction or a script. */
+void journal_flush(struct journal *journal);

@@ -1,0 +1,23 @@
+/* server/storage/storage.h: keeps the keyspace on disk, as a snapshot and a write log. */
+#pragma once
+
+#include <uv.h>
+
+#include "server/base/error.h"
+#include "server/commands/dispatcher.h"
+#include "server/config/config.h"
+
+struct storage;
+
+/* Locks the data folder, loads it into the dispatcher's empty keyspace, follows the journal, and
+ * registers its commands and INFO lines. Blocks. On failure (NULL) the data is untouched. */
+struct storage *storage_open(uv_loop_t *loop, struct dispatcher *dispatcher, struct config *config,
+                             struct error *error);
+
+enum final_save { FINAL_SAVE_DEFAULT, FINAL_SAVE_ALWAYS, FINAL_SAVE_NEVER };
+
+/* Before exit: syncs the log and, unless told otherwise, saves if there are save rules. Blocks.
+ * False means that data would be lost; the storage then carries on as before. */
+bool storage_finish(struct storage *storage, enum final_save save, struct error *error);
+/* Saves nothing. Run the loop afterwards, so that its handles can close. Accepts NULL. */
+void storage_close(struct storage *storage);
