@@ -15,6 +15,10 @@ struct filter_hash {
 /* The most items that an engine is handed at once. */
 enum { FILTER_BATCH = 128 };
 
+/* An outcome that only engines give: the item was present, yet inserting it changed state. It is
+ * journalled like FILTER_ITEM_ADDED, and callers see FILTER_ITEM_PRESENT. */
+enum { ENGINE_ITEM_REFRESHED = FILTER_ITEM_NO_MEMORY + 1 };
+
 struct filter {
     const struct filter_engine *engine;
     struct filter_mem *mem;
@@ -65,6 +69,16 @@ struct filter_engine {
     uint64_t (*count)(const struct filter *filter, struct filter_hash hash);
     void (*compact)(struct filter *filter);
 
+    /* Sliding windows. advance moves the clock forward and dates later inserts by it; backdate
+     * dates them by a replayed effect instead, even if lookups have taken the clock further. */
+    void (*advance)(struct filter *filter, int64_t now_ms);
+    void (*backdate)(struct filter *filter, int64_t time_ms);
+    int64_t (*clock)(const struct filter *filter);
+    /* As filter_merge, but for exclusions. The sources have this engine, and are distinct from
+     * each other and from `dest`. */
+    enum filter_status (*merge)(struct filter *dest, const struct filter *const *sources,
+                                size_t count, bool force, const char **reason);
+
     /* Everything but exclusions, lookups and hits. */
     struct filter_info (*info)(const struct filter *filter);
     struct filter_layer_info (*layer_info)(const struct filter *filter, size_t layer);
@@ -84,3 +98,25 @@ struct filter_engine {
 
 extern const struct filter_engine bloom_engine, window_engine, counting_engine, cuckoo_engine,
     redisbloom_bloom_engine, redisbloom_cuckoo_engine;
+
+/* NULL for an id that names none. */
+const struct filter_engine *engine_by_id(uint64_t id);
+const struct filter_engine *engine_for_params(const struct filter_params *params);
+
+/* How many of `count` items, `done` of them behind, go into the next batch. */
+static inline size_t engine_batch_size(size_t count, size_t done) {
+    return count - done < FILTER_BATCH ? count - done : FILTER_BATCH;
+}
+
+static inline struct filter_hash engine_hash(const struct filter *filter, struct filter_item item) {
+    struct filter_hash hash;
+    filter->engine->hash(filter, &item, 1, &hash);
+    return hash;
+}
+
+/* What the engine answers, whatever the exclusions say. */
+static inline bool engine_matches(const struct filter *filter, struct filter_hash hash) {
+    uint8_t found;
+    filter->engine->lookup(filter, &hash, 1, &found);
+    return found;
+}

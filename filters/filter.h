@@ -55,6 +55,8 @@ struct filter_params {
 };
 
 enum { FILTER_MAX_EXPANSION = 32768, FILTER_MAX_SLICES = 64 };
+/* Bounds on one filter's exclusions: their number, and their bytes in all. */
+enum { FILTER_MAX_EXCLUSIONS = 10000, FILTER_MAX_EXCLUDED_BYTES = 1 << 20 };
 
 /* Receives effects: opaque, versioned records that filter_replay applies to an equal filter to
  * get an equal result. A call that changes nothing commits nothing. Wherever a journal is asked

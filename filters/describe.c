@@ -1,0 +1,61 @@
+/* What a filter reports about itself. */
+#include "filters/exclusions.h"
+
+/* An estimate must pass the rate asked for by this factor before it counts as a breach. */
+#define RATE_TOLERANCE 1.1
+#define NEARLY_FULL 0.9
+/* Each extra layer costs an absent item one more cache miss. */
+enum { TOO_MANY_EXTRA_LAYERS = 2 };
+
+enum filter_kind filter_kind(const struct filter *filter) {
+    return filter->engine->kind;
+}
+
+enum filter_layout filter_layout(const struct filter *filter) {
+    return filter->engine->layout;
+}
+
+struct filter_info filter_info(const struct filter *filter) {
+    struct filter_info info = filter->engine->info(filter);
+    info.exclusions = filter->exclusions ? filter->exclusions->count : 0;
+    info.size += exclusions_memory(filter->exclusions);
+    info.memory += exclusions_memory(filter->exclusions);
+    info.lookups = filter->lookups;
+    info.hits = filter->hits;
+    return info;
+}
+
+struct filter_layer_info filter_layer_info(const struct filter *filter, size_t layer) {
+    return filter->engine->layer_info(filter, layer);
+}
+
+static bool rebuild_pays(const struct filter_info *info, const struct filter_health *health) {
+    const struct filter_params *params = &info->params;
+    if (params->error_rate > 0 && health->estimated_rate > params->error_rate * RATE_TOLERANCE &&
+        info->layers > 1)
+        return true;
+    if (params->window_ms > 0) return info->layers > params->slices + 1;
+    if (params->nonscaling || params->expansion == 0) return health->fill >= NEARLY_FULL;
+    return info->layers > TOO_MANY_EXTRA_LAYERS;
+}
+
+/* Half as much again as `items`, rounded up to two significant digits. */
+static uint64_t roomy_capacity(uint64_t items) {
+    if (items > INT64_MAX / 2) return INT64_MAX;
+    uint64_t wanted = items + items / 2 + 1, unit = 1;
+    while (wanted / unit >= 100) unit *= 10;
+    return (wanted + unit - 1) / unit * unit;
+}
+
+struct filter_health filter_health(const struct filter *filter) {
+    struct filter_info info = filter_info(filter);
+    struct filter_health health = {
+        .estimated_rate = filter->engine->estimated_rate(filter),
+        .fill = info.capacity > 0 ? (double)info.items / (double)info.capacity : 0,
+    };
+    if (rebuild_pays(&info, &health)) {
+        uint64_t roomy = roomy_capacity(info.items);
+        health.rebuild_capacity = roomy > info.params.capacity ? roomy : info.params.capacity;
+    }
+    return health;
+}

@@ -1,0 +1,135 @@
+/* A filter's life and its operations on items: hands batches to the engine, applies exclusions
+ * and records effects. */
+#include "filters/effects.h"
+#include "filters/exclusions.h"
+#include "filters/transfer.h"
+
+/* A full window looks for lapsed exclusions at most this often, since it must try them all. */
+enum { PRUNE_INTERVAL_MS = 1000 };
+
+enum filter_status filter_create(const struct filter_params *params, struct filter_mem *mem,
+                                 struct filter **out) {
+    *out = NULL;
+    const struct filter_engine *engine = engine_for_params(params);
+    return engine ? engine->create(params, mem, out) : FILTER_UNSUPPORTED;
+}
+
+void filter_destroy(struct filter *filter) {
+    if (!filter) return;
+    exclusions_release(&filter->exclusions, filter->mem);
+    transfer_release(filter);
+    filter->engine->destroy(filter);
+}
+
+uint64_t filter_planned_size(const struct filter_params *params) {
+    const struct filter_engine *engine = engine_for_params(params);
+    return engine ? engine->planned_size(params) : 0;
+}
+
+void filter_lookup(struct filter *filter, const struct filter_item *items, size_t count,
+                   uint8_t *found) {
+    struct filter_hash hashes[FILTER_BATCH];
+    for (size_t done = 0, size; done < count; done += size, items += size, found += size) {
+        size = engine_batch_size(count, done);
+        filter->engine->hash(filter, items, size, hashes);
+        filter->engine->lookup(filter, hashes, size, found);
+        for (size_t i = 0; filter->exclusions && i < size; i++)
+            found[i] = found[i] && !exclusions_contain(filter->exclusions, hashes[i].low, items[i]);
+        uint8_t hits = 0;
+        for (size_t i = 0; i < size; i++) hits += found[i];
+        filter->hits += hits;
+    }
+    filter->lookups += count;
+}
+
+void filter_prefetch(const struct filter *filter, struct filter_item item) {
+    engine_hash(filter, item);
+}
+
+/* Ends an exclusion, if there is one. `item` may be the exclusion's own bytes. */
+static bool readmit(struct filter *filter, uint64_t hash, struct filter_item item,
+                    struct filter_journal *journal) {
+    if (!exclusions_contain(filter->exclusions, hash, item)) return false;
+    effect_record(journal, EFFECT_READMIT, item.data, item.len);
+    filter->generation++; /* A dump's header still hides the item. */
+    return exclusions_remove(&filter->exclusions, filter->mem, hash, item);
+}
+
+void filter_insert(struct filter *filter, const struct filter_item *items, size_t count,
+                   bool only_absent, uint8_t *outcomes, struct filter_journal *journal) {
+    struct filter_hash hashes[FILTER_BATCH];
+    for (size_t done = 0, size; done < count; done += size, items += size, outcomes += size) {
+        size = engine_batch_size(count, done);
+        filter->engine->hash(filter, items, size, hashes);
+        filter->engine->insert(filter, hashes, size, only_absent, outcomes);
+        effect_record_inserts(journal, filter, hashes, outcomes, size);
+        for (size_t i = 0; filter->engine->clock && i < size; i++)
+            if (outcomes[i] == ENGINE_ITEM_REFRESHED) outcomes[i] = FILTER_ITEM_PRESENT;
+        for (size_t i = 0; filter->exclusions && i < size; i++)
+            if (outcomes[i] <= FILTER_ITEM_ADDED &&
+                readmit(filter, hashes[i].low, items[i], journal))
+                outcomes[i] = FILTER_ITEM_ADDED;
+    }
+}
+
+bool filter_remove(struct filter *filter, struct filter_item item, struct filter_journal *journal) {
+    if (!filter->engine->remove) return false;
+    struct filter_hash hash = engine_hash(filter, item);
+    if (!filter->engine->remove(filter, hash)) return false;
+    effect_record(journal, EFFECT_REMOVE, &hash, filter->hash_size);
+    return true;
+}
+
+uint64_t filter_count(const struct filter *filter, struct filter_item item) {
+    return filter->engine->count ? filter->engine->count(filter, engine_hash(filter, item)) : 0;
+}
+
+void filter_compact(struct filter *filter, struct filter_journal *journal) {
+    if (!filter->engine->compact) return;
+    filter->engine->compact(filter);
+    effect_record(journal, EFFECT_COMPACT, NULL, 0);
+}
+
+enum filter_status filter_clear(struct filter *filter, struct filter_journal *journal) {
+    enum filter_status status = filter->engine->clear(filter);
+    if (status != FILTER_OK) return status;
+    exclusions_release(&filter->exclusions, filter->mem);
+    filter->lookups = filter->hits = 0;
+    filter->generation++;
+    effect_record(journal, EFFECT_CLEAR, NULL, 0);
+    return FILTER_OK;
+}
+
+/* A window forgets false positives too, and their exclusions would otherwise fill the list. */
+static void prune_exclusions(struct filter *filter, struct filter_journal *journal) {
+    if (!filter->exclusions || !filter->engine->clock) return;
+    int64_t now_ms = filter->engine->clock(filter);
+    if (now_ms - filter->exclusions->pruned_at < PRUNE_INTERVAL_MS) return;
+    filter->exclusions->pruned_at = now_ms;
+    for (struct exclusion *at = exclusions_next(filter->exclusions, NULL), *next; at; at = next) {
+        next = exclusions_next(filter->exclusions, at);
+        if (!engine_matches(filter, engine_hash(filter, exclusion_item(at))))
+            readmit(filter, at->hash, exclusion_item(at), journal);
+    }
+}
+
+enum filter_status filter_exclude(struct filter *filter, struct filter_item item, bool *excluded,
+                                  struct filter_journal *journal) {
+    *excluded = false;
+    if (!exclusions_supported(filter)) return FILTER_UNSUPPORTED;
+    struct filter_hash hash = engine_hash(filter, item);
+    if (!engine_matches(filter, hash) || exclusions_contain(filter->exclusions, hash.low, item))
+        return FILTER_OK;
+    enum filter_status status = exclusions_add(&filter->exclusions, filter->mem, hash.low, item);
+    if (status == FILTER_FULL) {
+        prune_exclusions(filter, journal);
+        status = exclusions_add(&filter->exclusions, filter->mem, hash.low, item);
+    }
+    *excluded = status == FILTER_OK;
+    if (*excluded) effect_record(journal, EFFECT_EXCLUDE, item.data, item.len);
+    return status;
+}
+
+void filter_advance(struct filter *filter, int64_t now_ms) {
+    if (filter->engine->advance) filter->engine->advance(filter, now_ms);
+}

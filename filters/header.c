@@ -1,0 +1,86 @@
+/* A filter's state as a header and regions, and copying by way of them. */
+#include "filters/exclusions.h"
+#include "filters/transfer.h"
+
+enum { HEADER_VERSION = 1, PAGE = 4096 };
+
+static size_t encode_header(const struct filter *filter, uint8_t *out) {
+    struct encoder header = {out, 0};
+    encode_uint(&header, HEADER_VERSION, 1);
+    encode_uint(&header, filter->engine->id, 1);
+    filter->engine->encode(filter, &header);
+    exclusions_encode(filter, &header);
+    transfer_encode(filter, &header);
+    return header.size;
+}
+
+size_t filter_header_size(const struct filter *filter) {
+    return encode_header(filter, NULL);
+}
+
+void filter_header_write(const struct filter *filter, uint8_t *out) {
+    encode_header(filter, out);
+}
+
+size_t filter_region_count(const struct filter *filter) {
+    return filter->engine->region_count(filter);
+}
+
+struct region *filter_region(struct filter *filter, size_t index) {
+    return filter->engine->region(filter, index);
+}
+
+enum filter_status filter_header_read(const uint8_t *header, size_t size, struct filter_mem *mem,
+                                      struct filter **out) {
+    *out = NULL;
+    struct decoder fields = {header, size, false};
+    if (decode_uint(&fields, 1) != HEADER_VERSION) return FILTER_BAD_DATA;
+    const struct filter_engine *engine = engine_by_id(decode_uint(&fields, 1));
+    if (!engine) return FILTER_BAD_DATA;
+    struct filter *filter = NULL;
+    enum filter_status status = engine->decode(&fields, mem, &filter);
+    if (status != FILTER_OK) return status;
+    status = exclusions_decode(filter, &fields);
+    if (status == FILTER_OK) status = transfer_decode(filter, &fields);
+    if (status == FILTER_OK && (fields.failed || fields.left > 0)) status = FILTER_BAD_DATA;
+    if (status == FILTER_OK)
+        *out = filter;
+    else
+        filter_destroy(filter);
+    return status;
+}
+
+enum filter_status filter_seal(struct filter *filter) {
+    /* A chunked load seals the engine itself, after its last chunk. */
+    if (!filter->engine->seal || filter_is_loading(filter)) return FILTER_OK;
+    return filter->engine->seal(filter) ? FILTER_OK : FILTER_BAD_DATA;
+}
+
+/* Skips zero pages, so that what the original never touched costs the copy nothing. */
+static void fill_zeroed(struct region *copy, const struct region *region) {
+    for (size_t at = 0; at < region->size; at += PAGE) {
+        size_t size = region->size - at < PAGE ? region->size - at : PAGE;
+        if (!region_bytes_are_zero(region->bytes + at, size))
+            memcpy(copy->bytes + at, region->bytes + at, size);
+    }
+}
+
+enum filter_status filter_copy(const struct filter *filter, struct filter **out) {
+    *out = NULL;
+    struct filter_mem *mem = filter->mem;
+    size_t size = filter_header_size(filter);
+    uint8_t *header = mem->allocate(mem, size);
+    if (!header) return FILTER_NO_MEMORY;
+    filter_header_write(filter, header);
+    enum filter_status status = filter_header_read(header, size, mem, out);
+    mem->release(mem, header, size);
+    if (status != FILTER_OK) return status;
+    for (size_t i = 0; i < filter_region_count(filter); i++)
+        fill_zeroed(filter_region(*out, i), filter_region((struct filter *)filter, i));
+    status = filter_seal(*out);
+    if (status != FILTER_OK) {
+        filter_destroy(*out);
+        *out = NULL;
+    }
+    return status;
+}
