@@ -89,7 +89,7 @@ static enum filter_status replay_exclusion(struct filter *filter, const struct d
 enum filter_status filter_replay(struct filter *filter, const uint8_t *effect, size_t size) {
     struct decoder rest = {effect, size, false};
     uint64_t type = decode_uint(&rest, 1);
-    if (type == EFFECT_TRANSFER) return transfer_replay(filter, &rest);
+    if (type == TRANSFER_EFFECT) return transfer_replay(filter, &rest);
     if (filter_is_loading(filter)) return FILTER_BAD_DATA;
     switch (type) {
     case EFFECT_INSERT:

@@ -4,7 +4,8 @@
 
 #include "filters/engine.h"
 
-/* An effect's first byte. Stored: a changed format takes a new number. */
+/* An effect's first byte. Stored: a changed format takes a new number. Those from
+ * TRANSFER_EFFECT up belong to chunked loads. */
 enum effect_type {
     EFFECT_INSERT = 1,    /* Hashes. */
     EFFECT_INSERT_AT = 2, /* A window's clock in 8 bytes, then hashes. */
@@ -13,7 +14,6 @@ enum effect_type {
     EFFECT_CLEAR = 5,
     EFFECT_EXCLUDE = 6, /* The item. */
     EFFECT_READMIT = 7, /* The item. */
-    EFFECT_TRANSFER = 0x40,
 };
 
 void effect_record(struct filter_journal *journal, enum effect_type type, const void *payload,
