@@ -1,0 +1,42 @@
+/* filters/cuckoo/cuckoo.h: the native cuckoo filter, a list of tables from oldest to newest.
+ *
+ * An add or a delete goes to the oldest table that matches the item, and an item that matches none
+ * goes to the newest. So an older table never starts to match an item, and each delete finds the
+ * table of its add. docs/deletion.md has the argument and the stored header. */
+#pragma once
+
+#include "filters/cuckoo/repeats.h"
+
+/* Tables at least double up to the largest size, so memory runs out long before this does. */
+enum { CUCKOO_MAX_LAYERS = 64 };
+/* Leaves the last table's share of the rate within reach of the widest fingerprint. */
+#define CUCKOO_MIN_ERROR_RATE 1e-12
+
+struct cuckoo_layer {
+    struct cuckoo_table table;
+    /* Slots in use. Only approximate after a dump under writes, so nothing is freed on its word. */
+    uint64_t used;
+    uint64_t swept; /* Leading bytes of the table that compaction has found to be zero. */
+    struct repeats repeats;
+};
+
+struct cuckoo {
+    struct filter base;
+    struct filter_params params;
+    uint64_t items, deletes;
+    struct cuckoo_layer *layers;
+    size_t layer_count, layer_room;
+};
+
+bool cuckoo_params_are_valid(const struct filter_params *params);
+/* A filter with no layers yet; NULL if memory is refused. */
+struct cuckoo *cuckoo_new(const struct filter_params *params, struct filter_mem *mem);
+void cuckoo_destroy(struct filter *filter);
+/* False changes nothing. */
+bool cuckoo_append_layer(struct cuckoo *cuckoo, struct cuckoo_shape table,
+                         struct repeats_shape repeats);
+void cuckoo_drop_layer(struct cuckoo *cuckoo, size_t index);
+
+void cuckoo_encode(const struct filter *filter, struct encoder *header);
+enum filter_status cuckoo_decode(struct decoder *header, struct filter_mem *mem,
+                                 struct filter **out);
