@@ -55,7 +55,7 @@ bool body_holds(struct filter *filter, const struct body_piece *piece) {
 }
 
 /* Skips pages that would not change, so that the empty parts of a large filter stay unmapped. */
-static void body_write(struct filter *filter, const struct body_piece *piece) {
+void body_write(struct filter *filter, const struct body_piece *piece) {
     struct body_walk walk = {.filter = filter, .skip = piece->offset, .left = piece->size};
     while (walk_on(&walk)) {
         for (size_t at = 0; at < walk.size; at += PAGE) {

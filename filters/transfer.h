@@ -55,6 +55,7 @@ bool transfer_has_every_byte(struct filter *filter);
 uint64_t body_size(struct filter *filter);
 /* Bytes from `offset` to the end of the region that holds it; 0 past the body's end. */
 uint64_t body_run_at(struct filter *filter, uint64_t offset);
-/* These two need a range inside the body. */
+/* These three need a range inside the body. */
 void body_read(struct filter *filter, uint64_t offset, uint8_t *out, size_t size);
+void body_write(struct filter *filter, const struct body_piece *piece);
 bool body_holds(struct filter *filter, const struct body_piece *piece);

@@ -1,0 +1,35 @@
+/* filters/redisbloom/module.h: RedisBloom-layout filters as the fields of a Redis module value,
+ * which is how DUMP payloads and RDB files hold them. The caller frames the fields. */
+#pragma once
+
+#include "filters/filter.h"
+
+#define REDISBLOOM_BLOOM_TYPE "MBbloom--"
+#define REDISBLOOM_CUCKOO_TYPE "MBbloomCF"
+
+/* The version that is written, and the newest that is read. */
+enum { REDISBLOOM_ENCODING = 4, REDISBLOOM_MAX_CAPACITY = 1 << 30 };
+
+/* After a failure a source sets `failed`, and gives zeros from then on. */
+struct module_source {
+    uint64_t (*read_uint)(struct module_source *source);
+    double (*read_double)(struct module_source *source);
+    /* The next string's size, once it is known that the input can hold that much. */
+    uint64_t (*open_string)(struct module_source *source);
+    void (*read_string)(struct module_source *source, uint8_t *zeroed);
+    bool failed;
+};
+
+struct module_sink {
+    void (*write_uint)(struct module_sink *sink, uint64_t value);
+    void (*write_double)(struct module_sink *sink, double value);
+    void (*write_string)(struct module_sink *sink, const uint8_t *bytes, size_t size);
+};
+
+/* Validates untrusted fields. On FILTER_OK the caller owns *out; otherwise *out is NULL.
+ * FILTER_UNSUPPORTED for a newer encoding. */
+enum filter_status redisbloom_read_module(enum filter_kind kind, unsigned encoding,
+                                          struct module_source *source, struct filter_mem *mem,
+                                          struct filter **out);
+/* `filter` has RedisBloom's layout. */
+void redisbloom_write_module(const struct filter *filter, struct module_sink *sink);
