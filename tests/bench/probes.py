@@ -1,0 +1,180 @@
+"""The measurements that are not plain throughput: memory, snapshots, restarts and replicas."""
+
+import contextlib
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import throughput
+import workloads
+from harness import Client, ReplyError, wait_until
+from rig import OURS, BenchError, Rig, Subject, proc_bytes, sample_of
+from workloads import KEY, MILLION, RATE, Command, Dataset
+
+Figures = dict[str, float]
+
+MEGABYTE = 1_000_000
+CONNECTIONS = 1000
+BLOOM = ("BF.RESERVE", KEY, RATE)
+
+
+def seconds_for(action: Callable[[], object]) -> float:
+    started = time.monotonic()
+    action()
+    return time.monotonic() - started
+
+
+def fill_sized(rig: Rig, subject: Subject, reserve: Command, add: Command, size: int) -> int:
+    """Makes a filter of about that many bytes, writes to all its pages, and gives its capacity."""
+    subject(*reserve, 10 * MILLION)
+    capacity = 10 * MILLION * size // subject("MEMORY", "USAGE", KEY)
+    subject("DEL", KEY)
+    throughput.preload(rig, subject, Dataset(((*reserve, capacity),), add, size // 200))
+    return capacity
+
+
+def on_each(probe: Callable[[Rig, Subject], Figures], peer_can: bool, rig: Rig) -> dict:
+    results = {}
+    for name in rig.names(peer_can):
+        with rig.serve(name) as subject:
+            results[name] = probe(rig, subject)
+    return results
+
+
+def use_all_cores(rig: Rig, subject: Subject) -> None:
+    """For work that a server hands to another thread or process."""
+    subject.pin({rig.server_core, rig.load_core})
+
+
+def memory(rig: Rig, subject: Subject) -> Figures:
+    idle = subject.memory()
+    with contextlib.ExitStack() as stack:
+        for _ in range(CONNECTIONS):
+            stack.enter_context(Client(subject.port))("PING")
+        connected = subject.memory()
+        throughput.preload(rig, subject, workloads.SMALL)
+        filled = subject.memory()
+    return {
+        "idle": idle,
+        "connection": (connected - idle) / CONNECTIONS,
+        "filter": (filled - connected) / workloads.SMALL.preload,
+    }
+
+
+def forked_memory(subject: Subject) -> int:
+    """What the server's child processes hold that it does not share with them."""
+    pid = subject.process.pid
+    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout
+    rollups = [f"/proc/{child}/smaps_rollup" for child in children.split()]
+    return sum(proc_bytes(rollup, "Private_Dirty") for rollup in rollups)
+
+
+def start_snapshot(subject: Subject) -> None:
+    try:
+        subject("BGSAVE")
+    except ReplyError:
+        if not subject.is_saving():  # The load may have set one off already, to trim the log.
+            raise
+
+
+def snapshot(reserve: Command, add: Command, rig: Rig, subject: Subject) -> Figures:
+    capacity = fill_sized(rig, subject, reserve, add, 500 * MEGABYTE)
+    use_all_cores(rig, subject)
+    size, before, forked = subject("MEMORY", "USAGE", KEY), subject.memory(), 0
+    Path(f"/proc/{subject.process.pid}/clear_refs").write_text("5")  # Resets VmHWM.
+    ids = {"first": throughput.NEVER_ADDED, "span": capacity * 9 // 10}
+    with rig.loading(subject, add, batch=100, pipeline=8, connections=8, **ids) as load:
+        time.sleep(0.2)
+        started = time.monotonic()
+        start_snapshot(subject)
+        saves = subject.info("persistence").get("rdb_saves")
+        # Under this load one snapshot may follow another at once.
+        while subject.is_saving() and subject.info("persistence").get("rdb_saves") == saves:
+            forked = max(forked, forked_memory(subject))
+            time.sleep(0.1)
+        seconds = time.monotonic() - started
+        load.terminate()
+        sample = sample_of(load)
+    if subject.info("persistence")["rdb_last_bgsave_status"] != "ok":
+        raise BenchError("the snapshot failed")
+    return {
+        "size": size,
+        "seconds": seconds,
+        "memory_ratio": (subject.memory("VmHWM") + forked) / before,
+        "pause_ns": sample["max_ns"],
+        "items_per_second": sample["items"] / sample["wall_ns"] * 1e9,
+    }
+
+
+def check_holds_items(rig: Rig, subject: Subject) -> None:
+    if rig.load(subject, workloads.MEXISTS, batch=100, pipeline=8, count=MILLION)["zeros"]:
+        raise BenchError("items were lost")
+
+
+def restart(rig: Rig, subject: Subject) -> Figures:
+    fill_sized(rig, subject, BLOOM, workloads.MADD, 1000 * MEGABYTE)
+    use_all_cores(rig, subject)
+    figures = {"save_seconds": seconds_for(lambda: subject("SAVE"))}
+    subject.kill()
+    os.sched_setaffinity(0, {rig.server_core, rig.load_core})
+    try:
+        figures["restart_seconds"] = seconds_for(subject.start)
+    finally:
+        os.sched_setaffinity(0, {rig.load_core})
+    check_holds_items(rig, subject)
+    return figures
+
+
+def follow(primary: Subject, replica: Subject) -> None:
+    replica("REPLICAOF", "127.0.0.1", primary.port)
+    wait_until(lambda: replica.info("replication")["master_link_status"] == "up", "a full sync")
+
+
+def full_sync(rig: Rig, primary: Subject) -> Figures:
+    fill_sized(rig, primary, BLOOM, workloads.MADD, 1000 * MEGABYTE)
+    with rig.serve(OURS) as replica:
+        use_all_cores(rig, primary)
+        use_all_cores(rig, replica)
+        seconds = seconds_for(lambda: follow(primary, replica))
+        check_holds_items(rig, replica)
+    return {"seconds": seconds}
+
+
+def replica_cost(rig: Rig) -> throughput.Runs:
+    """BF.MADD in paired runs, on a server with no replica and on one with a replica."""
+    row = next(row for row in workloads.HEADLINE if row.name == "madd")
+    with rig.serve(OURS) as lone, rig.serve(OURS) as primary, rig.serve(OURS) as replica:
+        for subject in lone, primary:
+            throughput.preload(rig, subject, row.dataset)
+        replica.pin({rig.load_core})
+        follow(primary, replica)
+        runs = throughput.measure(rig, row, {OURS: lone, "primary": primary}, rig.runs)
+        wait_until(
+            lambda: replica("BF.CARD", KEY) == primary("BF.CARD", KEY), "the replica to catch up"
+        )
+        if int(primary.info("all").get("sync_full", 1)) != 1:
+            raise BenchError("the replica fell behind and was dropped during the runs")
+    return runs
+
+
+def micro(rig: Rig) -> dict[str, str]:
+    done = subprocess.run([rig.build / "bloomery-microbench"], capture_output=True, text=True)
+    if done.returncode != 0:
+        raise BenchError(done.stderr)
+    return {"output": done.stdout}
+
+
+CUCKOO, COUNTING = ("CF.RESERVE", KEY), ("CBF.RESERVE", KEY, RATE)
+PROBES: dict[str, Callable[[Rig], dict]] = {
+    "memory": partial(on_each, memory, True),
+    "snapshot-bloom": partial(on_each, partial(snapshot, BLOOM, workloads.MADD), True),
+    "snapshot-cuckoo": partial(on_each, partial(snapshot, CUCKOO, workloads.CF_INSERT), True),
+    "snapshot-counting": partial(on_each, partial(snapshot, COUNTING, workloads.CBF_MADD), False),
+    "restart": partial(on_each, restart, False),
+    "full-sync": partial(on_each, full_sync, False),
+    "replica-cost": replica_cost,
+    "micro": micro,
+}

@@ -1,0 +1,181 @@
+"""Markdown tables from the results. Each section of docs/performance.md is one function here."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from statistics import median
+
+from rig import OURS, PEER, Sample
+from throughput import Runs
+from workloads import GROWTH, HEADLINE, VARIANTS, Row
+
+Results = dict[str, dict]
+
+LABELS = {OURS: "Bloomery", PEER: "RedisBloom"}
+
+
+def figure(value: float) -> str:
+    """Three significant digits, with no exponent."""
+    decimals = 2 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{round(value, decimals):,.{max(decimals, 0)}f}"
+
+
+def cost_ns(sample: Sample) -> float:
+    return sample["server_cpu_ns"] / sample["items"]
+
+
+def median_cost_ns(samples: list[Sample]) -> float:
+    return median(map(cost_ns, samples))
+
+
+def ratios(runs: Runs, other: str = PEER) -> list[float]:
+    """How many times Bloomery's CPU time the other server took, in each pair of runs."""
+    return [cost_ns(theirs) / cost_ns(ours) for ours, theirs in zip(runs[OURS], runs[other])]
+
+
+def summed_ratio(runs: Runs) -> float:
+    ours, theirs = (sum(map(cost_ns, runs[name])) for name in (OURS, PEER))
+    return theirs / ours
+
+
+def table(header: list[str], lines: list[list[str]]) -> str:
+    """The first column is text and the others are figures. Without lines there is no table."""
+    if not lines:
+        return ""
+    widths = [max(3, *(len(line[i]) for line in [header, *lines])) for i in range(len(header))]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+
+    def padded(line: list[str]) -> str:
+        cells = [line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])]
+        return f"| {' | '.join(cells)} |"
+
+    return "\n".join(map(padded, [header, rule, *lines]))
+
+
+def measured(rows: list[Row], results: Results) -> list[tuple[Row, Runs]]:
+    return [(row, results[row.name]) for row in rows if row.name in results]
+
+
+def comparison(row: Row, runs: Runs) -> list[str]:
+    if PEER not in runs:
+        return ["skipped" if row.dataset.peer_can else "no such command", "", "", "", ""]
+    each = ratios(runs)
+    shortfall = 1 - median(each) / row.target
+    return [
+        figure(median_cost_ns(runs[PEER])),
+        f"**{figure(median(each))}**",
+        f"{figure(min(each))} to {figure(max(each))}",
+        figure(summed_ratio(runs)),
+        f"{row.target:g}" + (f", missed by {shortfall:.0%}" if shortfall > 0 else ""),
+    ]
+
+
+def cpu_table(rows: list[Row], results: Results) -> str:
+    header = ["Work", "Bloomery, ns an item", "RedisBloom, ns", "Times", "Range", "Summed", "Goal"]
+    lines = [
+        [row.title, figure(median_cost_ns(runs[OURS])), *comparison(row, runs)]
+        for row, runs in measured(rows, results)
+    ]
+    return table(header, lines)
+
+
+def wall_clock(samples: list[Sample]) -> list[str]:
+    def per_wall_ns(field: str) -> float:
+        return median(sample[field] / sample["wall_ns"] for sample in samples)
+
+    return [
+        figure(per_wall_ns("items") * 1000),
+        *(figure(median(s[f"{p}_ns"] for s in samples) / 1e6) for p in ("p50", "p99", "p999")),
+        f"{per_wall_ns('load_cpu_ns'):.0%}",
+    ]
+
+
+def latency_table(rows: list[Row], results: Results) -> str:
+    header = ["Work", "Server", "Million items/s", "p50, ms", "p99", "p99.9", "Load's core busy"]
+    lines = [
+        [row.title if name == OURS else "", LABELS[name], *wall_clock(samples)]
+        for row, runs in measured(rows, results)
+        for name, samples in runs.items()
+    ]
+    return table(header, lines)
+
+
+def growth_table(results: Results) -> str:
+    lines = []
+    for pair in zip(GROWTH[::2], GROWTH[1::2]):
+        if all(row.name in results for row in pair):
+            small, large = (median_cost_ns(results[row.name][OURS]) for row in pair)
+            title = f"{pair[0].title.split()[0]} to {pair[1].title}"
+            lines.append([title, figure(small), figure(large), figure(large / small)])
+    return table(["From", "ns an item before", "After", "Ratio"], lines)
+
+
+def memory_table(results: Results) -> str:
+    lines = [
+        [LABELS[name], figure(got["idle"] / 1e6), figure(got["connection"]), figure(got["filter"])]
+        for name, got in results.get("memory", {}).items()
+    ]
+    return table(["Server", "Idle, MB", "A connection, bytes", "A small filter, bytes"], lines)
+
+
+def snapshot_table(results: Results) -> str:
+    header = ["Filter", "Server", "MB", "Peak memory", "Longest pause, ms", "Seconds", "M adds/s"]
+    lines = [
+        [
+            kind.capitalize(),
+            LABELS[name],
+            figure(got["size"] / 1e6),
+            f"{got['memory_ratio']:.2f} times",
+            figure(got["pause_ns"] / 1e6),
+            figure(got["seconds"]),
+            figure(got["items_per_second"] / 1e6),
+        ]
+        for kind in ("bloom", "cuckoo", "counting")
+        for name, got in results.get(f"snapshot-{kind}", {}).items()
+    ]
+    return table(header, lines)
+
+
+def gigabyte_table(results: Results) -> str:
+    steps = [
+        ("SAVE", "restart", "save_seconds"),
+        ("Restart, until it answers", "restart", "restart_seconds"),
+        ("Full sync of a replica", "full-sync", "seconds"),
+    ]
+    lines = [
+        [title, figure(results[probe][OURS][field])]
+        for title, probe, field in steps
+        if probe in results
+    ]
+    return table(["With a filter of 1 GB", "Seconds"], lines)
+
+
+def replica_table(results: Results) -> str:
+    if not (runs := results.get("replica-cost")):
+        return ""
+    costs = [figure(median_cost_ns(runs[name])) for name in (OURS, "primary")]
+    line = ["BF.MADD, 100 new items", *costs, f"{median(ratios(runs, 'primary')) - 1:+.0%}"]
+    return table(["Work", "Alone, ns an item", "With a replica", "Change"], [line])
+
+
+def micro_output(results: Results) -> str:
+    return f"```\n{results['micro']['output'].rstrip()}\n```" if "micro" in results else ""
+
+
+def machine_list(results: Results) -> str:
+    return "\n".join(f"- {name}: {value}" for name, value in results["machine"].items())
+
+
+SECTIONS: dict[str, Callable[[Results], str]] = {
+    "machine": machine_list,
+    "headline": partial(cpu_table, HEADLINE),
+    "headline-latency": partial(latency_table, HEADLINE),
+    "variants": partial(cpu_table, VARIANTS),
+    "variants-latency": partial(latency_table, VARIANTS),
+    "growth": growth_table,
+    "memory": memory_table,
+    "snapshots": snapshot_table,
+    "gigabyte": gigabyte_table,
+    "replica": replica_table,
+    "micro": micro_output,
+}
