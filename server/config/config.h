@@ -18,6 +18,12 @@ enum config_start { CONFIG_RUN, CONFIG_DONE, CONFIG_FAILED };
 enum config_start config_read_arguments(struct config *config, int argc, char *const *argv,
                                         struct error *error);
 
+/* Reads what a settings file would hold, except `include`. Errors call it `name`. */
+bool config_read_text(struct config *config, const char *name, struct slice text,
+                      struct error *error);
+/* The settings file's absolute path, or "". */
+const char *config_path(const struct config *config);
+
 /* Sets one setting on the server's own behalf, as REPLICAOF does. Calls no listener. */
 bool config_store(struct config *config, const char *name, struct slice value, struct error *error);
 
@@ -25,3 +31,12 @@ bool config_store(struct config *config, const char *name, struct slice value, s
  * and the listeners are called once more. */
 typedef bool config_listener(void *context, struct error *error);
 void config_listen(struct config *config, config_listener *listener, void *context);
+
+/* CONFIG SET: stores all of `count` names, each followed by its value, or none. The error is
+ * worded for the client. */
+bool config_change(struct config *config, const struct slice *pairs, size_t count,
+                   struct error *error);
+/* Takes over `lines` as the `user` lines for config_rewrite to write. */
+void config_store_users(struct config *config, struct word_list lines);
+/* Brings the settings file up to date in one step, keeping its comments and its order. */
+bool config_rewrite(struct config *config, struct error *error);

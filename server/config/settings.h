@@ -3,14 +3,15 @@
  * NULL; sizes are bytes. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "protocol/slice.h"
 
 enum fsync_policy { FSYNC_ALWAYS, FSYNC_EVERYSEC, FSYNC_NO };
 enum eviction_policy { EVICT_NOTHING, EVICT_VOLATILE_TTL };
 enum tls_client_auth { TLS_CLIENTS_NO, TLS_CLIENTS_YES, TLS_CLIENTS_OPTIONAL };
 enum client_class { CLIENT_NORMAL, CLIENT_REPLICA, CLIENT_PUBSUB, CLIENT_CLASSES };
+
+/* From "normal", "replica" (or "slave") or "pubsub". */
+bool client_class_named(struct slice name, enum client_class *out);
 
 /* How filters are made when a command does not say. */
 struct filter_defaults {
@@ -76,7 +77,9 @@ struct settings {
     int64_t slowlog_log_slower_than, slowlog_max_len, latency_monitor_threshold;
 
     char *requirepass, *aclfile;
-    struct word_list user; /* One element for each `user` line. */
+    struct word_list user;        /* One element for each `user` line. */
+    struct word_list user_places; /* Not a setting: where start-up found each of those. */
+    int64_t acllog_max_len;
 
     int64_t tls_port;
     char *tls_cert_file, *tls_key_file, *tls_key_file_pass, *tls_ca_cert_file, *tls_ca_cert_dir;
@@ -84,6 +87,7 @@ struct settings {
     char *tls_protocols, *tls_ciphers, *tls_ciphersuites;
     int tls_auth_clients; /* enum tls_client_auth */
     bool tls_replication, tls_prefer_server_ciphers;
+    uint64_t tls_revision; /* Not a setting: moves when CONFIG SET names a tls-* one. */
 
     struct primary_address replicaof;
     char *masterauth, *masteruser, *replica_announce_ip;
