@@ -1,5 +1,5 @@
 /* server/base/memory.h: the process's memory, counted. Any call may fail; none aborts.
- * Counting is safe from any thread; the limit belongs to the loop's. */
+ * Safe from any thread. */
 #pragma once
 
 #include "filters/mem.h"
@@ -25,7 +25,8 @@ size_t memory_limit(void);
 void memory_set_limit(size_t bytes); /* 0 for none. */
 bool memory_has_room(size_t size);
 
-/* Data that has been accepted once (the log, a primary's stream) must not be refused. Nests. */
+/* Data that has been accepted once (the log, a primary's stream) must not be refused. Nests,
+ * and holds for the calling thread only. */
 void memory_suspend_limit(void);
 void memory_resume_limit(void);
 

@@ -42,3 +42,13 @@ _Static_assert(sizeof(struct slice) == sizeof(struct filter_item) &&
 static inline const struct filter_item *filter_items(const struct slice *arguments) {
     return (const struct filter_item *)arguments;
 }
+
+/* The index of the first item that was not taken, or `count`. */
+static inline size_t first_refusal(const uint8_t *outcomes, size_t count) {
+    uint8_t seen = 0;
+    for (size_t i = 0; i < count; i++) seen |= outcomes[i];
+    if (seen <= FILTER_ITEM_ADDED) return count;
+    size_t i = 0;
+    while (outcomes[i] <= FILTER_ITEM_ADDED) i++;
+    return i;
+}

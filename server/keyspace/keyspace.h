@@ -35,6 +35,9 @@ int64_t keyspace_time(const struct keyspace *keyspace);
 /* A follower deletes no key for its expiry; it waits for its primary to. */
 void keyspace_set_follower(struct keyspace *keyspace, bool follower);
 
+/* Whether a key with this expiry would be deleted now. */
+bool keyspace_is_due(const struct keyspace *keyspace, int64_t expires_ms);
+
 static inline struct slice entry_key(const struct entry *entry) {
     return (struct slice){entry->key, entry->node.key_len};
 }

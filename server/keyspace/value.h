@@ -21,7 +21,12 @@ struct value {
     };
 };
 
-enum value_status { VALUE_OK, VALUE_NO_MEMORY, VALUE_BAD_DATA };
+enum value_status {
+    VALUE_OK,
+    VALUE_NO_MEMORY,
+    VALUE_BAD_DATA,
+    VALUE_NO_DATABASE, /* From keyspace_replay: the batch uses more databases than there are. */
+};
 
 /* Stored in files. */
 enum value_type_id { VALUE_BLOOM = 1, VALUE_COUNTING, VALUE_CUCKOO, VALUE_STRING, VALUE_HASH };

@@ -1,0 +1,28 @@
+#include "server/keyspace/journal.h"
+
+#include "server/base/memory.h"
+
+enum { KEPT_CAPACITY = 4 << 20 };
+
+void journal_init(struct journal *journal) {
+    *journal = (struct journal){.batch = EMPTY_BUFFER};
+    list_init(&journal->subscribers);
+}
+
+void journal_release(struct journal *journal) {
+    buffer_release(&journal->batch);
+}
+
+void journal_flush(struct journal *journal) {
+    if (journal_offset(journal) == journal->flushed) return;
+    bool gap = journal->batch.failed;
+    struct slice batch = gap ? SLICE("") : buffer_slice(&journal->batch);
+    journal->flushed = journal_offset(journal);
+    journal->batch.len = 0;
+    journal->batch.failed = false;
+    LIST_FOR_EACH(link, &journal->subscribers) {
+        struct journal_subscriber *subscriber = CONTAINER_OF(link, struct journal_subscriber, link);
+        subscriber->receive(subscriber, batch, gap);
+    }
+    if (journal->batch.capacity > KEPT_CAPACITY) buffer_release(&journal->batch);
+}

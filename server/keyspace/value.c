@@ -1,0 +1,89 @@
+#include "server/keyspace/value.h"
+
+/* A written value is its type, its sized header, and for each region a list of pieces: the sized
+ * bytes and then the offset of each, ended by a size of 0. */
+
+enum { PIECE_UNIT = 4096 };
+
+const struct value_type *value_type_by_id(uint64_t id) {
+    switch (id) {
+    case VALUE_BLOOM: return &bloom_type;
+    case VALUE_COUNTING: return &counting_type;
+    case VALUE_CUCKOO: return &cuckoo_type;
+    case VALUE_STRING: return &string_type;
+    case VALUE_HASH: return &hash_type;
+    default: return NULL;
+    }
+}
+
+void buffer_append_varint(struct buffer *buffer, uint64_t value) {
+    struct encoder encoder = {(uint8_t *)buffer_reserve(buffer, VARINT_MAX_SIZE), 0};
+    if (!encoder.out) return;
+    encode_varint(&encoder, value);
+    buffer->len += encoder.size;
+}
+
+void buffer_append_sized(struct buffer *buffer, struct slice bytes) {
+    buffer_append_varint(buffer, bytes.len);
+    buffer_append(buffer, bytes.data, bytes.len);
+}
+
+struct slice decode_sized(struct decoder *decoder) {
+    size_t size = decode_varint(decoder);
+    const char *bytes = (const char *)decode_bytes(decoder, size);
+    return bytes ? (struct slice){bytes, size} : SLICE("");
+}
+
+static void write_pieces(const struct region *region, struct buffer *out) {
+    for (size_t at = 0; at < region->size; at += PIECE_UNIT) {
+        size_t size = region->size - at < PIECE_UNIT ? region->size - at : PIECE_UNIT;
+        if (region_bytes_are_zero(region->bytes + at, size)) continue;
+        buffer_append_sized(out, (struct slice){(const char *)region->bytes + at, size});
+        buffer_append_varint(out, at);
+    }
+}
+
+/* The header is encoded in place, and then moved up to let its size in front. */
+static void write_header(const struct value *value, struct buffer *out) {
+    size_t start = out->len;
+    value->type->encode(value, out);
+    if (!buffer_reserve(out, VARINT_MAX_SIZE)) return;
+    uint8_t prefix[VARINT_MAX_SIZE];
+    struct encoder encoder = {prefix, 0};
+    encode_varint(&encoder, out->len - start);
+    memmove(out->data + start + encoder.size, out->data + start, out->len - start);
+    memcpy(out->data + start, prefix, encoder.size);
+    out->len += encoder.size;
+}
+
+void value_write(struct value *value, bool blank, struct buffer *out) {
+    buffer_append_varint(out, value->type->id);
+    write_header(value, out);
+    for (size_t i = 0, count = value->type->region_count(value); i < count; i++) {
+        if (!blank) write_pieces(value->type->region(value, i), out);
+        buffer_append_varint(out, 0);
+    }
+}
+
+static bool read_pieces(struct decoder *in, struct region *region) {
+    for (struct slice piece; (piece = decode_sized(in)).len > 0;) {
+        uint64_t at = decode_varint(in);
+        if (at > region->size || piece.len > region->size - at) return false;
+        memcpy(region->bytes + at, piece.data, piece.len);
+    }
+    return !in->failed;
+}
+
+enum value_status value_read(struct decoder *in, struct value *out) {
+    const struct value_type *type = value_type_by_id(decode_varint(in));
+    struct slice header = decode_sized(in);
+    if (!type || in->failed) return VALUE_BAD_DATA;
+    enum value_status status = type->decode(header, out);
+    if (status != VALUE_OK) return status;
+    bool sound = true;
+    for (size_t i = 0, count = type->region_count(out); sound && i < count; i++)
+        sound = read_pieces(in, type->region(out, i));
+    if (sound && type->seal(out)) return VALUE_OK;
+    type->release(out);
+    return VALUE_BAD_DATA;
+}
