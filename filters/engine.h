@@ -120,3 +120,13 @@ static inline bool engine_matches(const struct filter *filter, struct filter_has
     filter->engine->lookup(filter, &hash, 1, &found);
     return found;
 }
+
+/* Ends a create or a decode: gives the filter to the caller on FILTER_OK, else destroys it. */
+static inline enum filter_status engine_hand_over(struct filter *filter, enum filter_status status,
+                                                  struct filter **out) {
+    if (status == FILTER_OK)
+        *out = filter;
+    else
+        filter_destroy(filter);
+    return status;
+}

@@ -1,9 +1,5 @@
 #include "filters/engine.h"
 
-#pragma weak bloom_engine
-
-#pragma weak window_engine
-
 #pragma weak counting_engine
 
 #pragma weak cuckoo_engine

@@ -43,11 +43,7 @@ enum filter_status filter_header_read(const uint8_t *header, size_t size, struct
     status = exclusions_decode(filter, &fields);
     if (status == FILTER_OK) status = transfer_decode(filter, &fields);
     if (status == FILTER_OK && (fields.failed || fields.left > 0)) status = FILTER_BAD_DATA;
-    if (status == FILTER_OK)
-        *out = filter;
-    else
-        filter_destroy(filter);
-    return status;
+    return engine_hand_over(filter, status, out);
 }
 
 enum filter_status filter_seal(struct filter *filter) {
@@ -72,15 +68,11 @@ enum filter_status filter_copy(const struct filter *filter, struct filter **out)
     uint8_t *header = mem->allocate(mem, size);
     if (!header) return FILTER_NO_MEMORY;
     filter_header_write(filter, header);
-    enum filter_status status = filter_header_read(header, size, mem, out);
+    struct filter *copy;
+    enum filter_status status = filter_header_read(header, size, mem, &copy);
     mem->release(mem, header, size);
     if (status != FILTER_OK) return status;
     for (size_t i = 0; i < filter_region_count(filter); i++)
-        fill_zeroed(filter_region(*out, i), filter_region((struct filter *)filter, i));
-    status = filter_seal(*out);
-    if (status != FILTER_OK) {
-        filter_destroy(*out);
-        *out = NULL;
-    }
-    return status;
+        fill_zeroed(filter_region(copy, i), filter_region((struct filter *)filter, i));
+    return engine_hand_over(copy, filter_seal(copy), out);
 }

@@ -1,0 +1,92 @@
+/* filters/bloom/kernel.h: the loops that test and set a layer's bits, once for each instruction
+ * set. All kernels give identical bits and answers. */
+#pragma once
+
+#include "filters/bloom/probe.h"
+
+struct bloom_layer {
+    struct region bits;
+    struct line_shape shape;
+    uint64_t salt;
+    uint64_t capacity, items;
+    double rate; /* Its share of the filter's error rate. */
+};
+
+/* Some of a batch's hashes, by position, in order. */
+struct selection {
+    const struct filter_hash *hashes;
+    const uint8_t *positions;
+    size_t count;
+};
+
+struct bloom_kernel {
+    /* Tests the one visit that has `salt`. Writes the positions that pass to `passed`, which may
+     * be the selection's own array, and returns how many. */
+    size_t (*sift)(const struct bloom_layer *layer, uint64_t salt, struct selection selection,
+                   uint8_t *passed);
+    /* Sets each hash's bits in turn, and its outcome to added if any was clear, else to present.
+     * Returns how many were added. The caller sees to region_will_write and the layer's count. */
+    size_t (*add)(const struct bloom_layer *layer, struct selection selection, uint8_t *outcomes);
+};
+
+extern const struct bloom_kernel bloom_kernel_portable;
+#ifdef __x86_64__
+extern const struct bloom_kernel bloom_kernel_avx2;
+#endif
+
+static inline const struct bloom_kernel *bloom_kernel_for_cpu(void) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) return &bloom_kernel_avx2;
+#endif
+    return &bloom_kernel_portable;
+}
+
+/* A kernel is these two loops, inlined around its own operations on one line. Both of those
+ * return whether the line already held the probe's bits. */
+#define KERNEL_INLINE static inline __attribute__((always_inline))
+
+KERNEL_INLINE size_t kernel_sift(const struct bloom_layer *layer, uint64_t salt,
+                                 struct selection selection, uint8_t *passed,
+                                 bool (*test_line)(const uint8_t *, struct probe)) {
+    const uint8_t *bytes = layer->bits.bytes;
+    uint64_t lines = layer->shape.lines;
+    struct lane_sets lanes = probe_lane_sets(layer->shape.marks);
+    size_t count = 0;
+    for (size_t i = 0; i < selection.count; i++) {
+        uint8_t position = selection.positions[i];
+        uint64_t key = probe_key(selection.hashes[position], salt);
+        passed[count] = position;
+        count += test_line(bytes + probe_offset(key, lines), probe_marks(key, lanes));
+    }
+    return count;
+}
+
+KERNEL_INLINE size_t kernel_add_visits(const struct bloom_layer *layer, unsigned visits,
+                                       struct selection selection, uint8_t *outcomes,
+                                       bool (*mark_line)(uint8_t *, struct probe)) {
+    uint8_t *bytes = layer->bits.bytes;
+    uint64_t lines = layer->shape.lines, first_salt = layer->salt;
+    struct lane_sets lanes = probe_lane_sets(layer->shape.marks);
+    size_t added = 0;
+    for (size_t i = 0; i < selection.count; i++) {
+        uint8_t position = selection.positions[i];
+        struct filter_hash hash = selection.hashes[position];
+        bool held = true;
+        uint64_t salt = first_salt;
+        for (unsigned visit = 0; visit < visits; visit++, salt = probe_next_salt(salt)) {
+            uint64_t key = probe_key(hash, salt);
+            held &= mark_line(bytes + probe_offset(key, lines), probe_marks(key, lanes));
+        }
+        outcomes[position] = held ? FILTER_ITEM_PRESENT : FILTER_ITEM_ADDED;
+        added += !held;
+    }
+    return added;
+}
+
+KERNEL_INLINE size_t kernel_add(const struct bloom_layer *layer, struct selection selection,
+                                uint8_t *outcomes, bool (*mark_line)(uint8_t *, struct probe)) {
+    /* The commonest shape gets a copy without the inner loop. */
+    if (layer->shape.visits == 1)
+        return kernel_add_visits(layer, 1, selection, outcomes, mark_line);
+    return kernel_add_visits(layer, layer->shape.visits, selection, outcomes, mark_line);
+}

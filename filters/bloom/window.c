@@ -1,0 +1,337 @@
+/* The sliding-window engine: a ring of chains, one for each slice of time.
+ *
+ * Time is cut into periods of window / slices. An add goes to the current period's chain, and a
+ * lookup asks that and the `slices` before it. A burst can put a whole window's items into one
+ * period, so each chain is sized for all of them, at an equal share of the error rate.
+ *
+ * Passing time only moves the clock. A lapsed chain is wiped by the first add that needs its place
+ * in the ring, so that the bits depend on the journalled adds alone. */
+#include "filters/bloom/chain.h"
+
+enum { DEFAULT_SLICES = 8 };
+/* Two million years: keeps time * slices within 64 bits. */
+#define LATEST_TIME ((int64_t)1 << 56)
+
+struct slice {
+    uint64_t period;
+    uint64_t renewed; /* Of its items, those added again in a later period. */
+    struct chain chain;
+};
+
+struct window {
+    struct filter base;
+    struct growth growth;
+    uint64_t window_ms;
+    int64_t clock;
+    uint64_t period;        /* The clock's. */
+    uint64_t insert_period; /* The same, except while replaying behind the clock. */
+    uint32_t ring_size;     /* One more than the slices. */
+    struct slice ring[];
+};
+
+static const struct window *window_of(const struct filter *filter) {
+    return (const struct window *)filter;
+}
+
+static size_t struct_size(size_t ring_size) {
+    return sizeof(struct window) + ring_size * sizeof(struct slice);
+}
+
+static struct chain_rules rules_for(const struct growth *growth, size_t ring_size,
+                                    struct filter_mem *mem) {
+    return (struct chain_rules){growth, growth_budget(growth) / (double)ring_size, mem};
+}
+
+static struct chain_rules rules_of(const struct window *window) {
+    return rules_for(&window->growth, window->ring_size, window->base.mem);
+}
+
+static uint64_t period_at(const struct window *window, int64_t time_ms) {
+    return (uint64_t)time_ms * (window->ring_size - 1) / window->window_ms;
+}
+
+static bool is_live(const struct window *window, const struct slice *slice, uint64_t period) {
+    return slice->period + window->ring_size > period;
+}
+
+/* Whether a question asked in `period` need consult the slice. */
+static bool has_items(const struct window *window, const struct slice *slice, uint64_t period) {
+    return is_live(window, slice, period) && slice->chain.layers[0].items > 0;
+}
+
+static size_t place_before(const struct window *window, size_t place) {
+    return (place > 0 ? place : window->ring_size) - 1;
+}
+
+/* 0 for bad parameters. */
+static size_t ring_size_for(const struct filter_params *params, struct growth *growth) {
+    if (!growth_from_params(params, growth) || params->slices > FILTER_MAX_SLICES) return 0;
+    return (params->slices > 0 ? params->slices : DEFAULT_SLICES) + 1;
+}
+
+static struct window *allocate(const struct growth *growth, uint64_t window_ms, size_t ring_size,
+                               struct filter_mem *mem) {
+    struct window *window = mem->allocate(mem, struct_size(ring_size));
+    if (!window) return NULL;
+    window->base = (struct filter){
+        .engine = &window_engine, .mem = mem, .hash_size = hash_size_for_rate(growth->error_rate)};
+    window->growth = *growth;
+    window->window_ms = window_ms;
+    window->ring_size = ring_size;
+    for (size_t i = 0; i < ring_size; i++) chain_begin(&window->ring[i].chain, i);
+    return window;
+}
+
+static void destroy(struct filter *filter) {
+    struct window *window = (struct window *)filter;
+    for (size_t i = 0; i < window->ring_size; i++)
+        chain_truncate(&window->ring[i].chain, 0, filter->mem);
+    filter->mem->release(filter->mem, window, struct_size(window->ring_size));
+}
+
+static enum filter_status create(const struct filter_params *params, struct filter_mem *mem,
+                                 struct filter **out) {
+    struct growth growth;
+    size_t ring_size = ring_size_for(params, &growth);
+    if (ring_size == 0) return FILTER_BAD_PARAMS;
+    struct window *window = allocate(&growth, params->window_ms, ring_size, mem);
+    if (!window) return FILTER_NO_MEMORY;
+    struct bloom_layer plan = chain_plan(rules_of(window));
+    bool made = true;
+    for (size_t i = 0; made && i < ring_size; i++)
+        made = chain_append(&window->ring[i].chain, &plan, mem);
+    return engine_hand_over(&window->base, made ? FILTER_OK : FILTER_NO_MEMORY, out);
+}
+
+static uint64_t planned_size(const struct filter_params *params) {
+    struct growth growth;
+    size_t ring_size = ring_size_for(params, &growth);
+    if (ring_size == 0) return 0;
+    uint64_t lines = chain_plan(rules_for(&growth, ring_size, NULL)).shape.lines;
+    return struct_size(ring_size) + ring_size * lines * LINE_SIZE;
+}
+
+static void reuse(struct window *window, struct slice *slice, uint64_t period) {
+    if (slice->chain.layers[0].items > 0) window->base.generation++;
+    chain_clear(&slice->chain, rules_of(window));
+    slice->period = period;
+    slice->renewed = 0;
+}
+
+static enum filter_status clear(struct filter *filter) {
+    struct window *window = (struct window *)filter;
+    for (size_t i = 0; i < window->ring_size; i++) reuse(window, &window->ring[i], 0);
+    return FILTER_OK;
+}
+
+static void advance(struct filter *filter, int64_t now_ms) {
+    struct window *window = (struct window *)filter;
+    if (now_ms > window->clock) {
+        window->clock = now_ms < LATEST_TIME ? now_ms : LATEST_TIME;
+        uint64_t period = period_at(window, window->clock);
+        /* A dump may have passed the chain that a lapsing slice's items were renewed into. */
+        for (size_t i = 0; period > window->period && i < window->ring_size; i++) {
+            const struct slice *slice = &window->ring[i];
+            if (has_items(window, slice, window->period) && !is_live(window, slice, period))
+                filter->generation++;
+        }
+        window->period = period;
+    }
+    window->insert_period = window->period;
+}
+
+static void backdate(struct filter *filter, int64_t time_ms) {
+    struct window *window = (struct window *)filter;
+    advance(filter, time_ms);
+    if (time_ms < window->clock) window->insert_period = period_at(window, time_ms);
+}
+
+static int64_t clock_of(const struct filter *filter) {
+    return window_of(filter)->clock;
+}
+
+static const struct chain *current_chain(const struct window *window) {
+    return &window->ring[window->insert_period % window->ring_size].chain;
+}
+
+static void hash(const struct filter *filter, const struct filter_item *items, size_t count,
+                 struct filter_hash *hashes) {
+    const struct window *window = window_of(filter);
+    chain_hash(current_chain(window), window->growth.seed, filter->hash_size, items, count, hashes);
+    /* A lone item's misses can only overlap across the slices. */
+    for (size_t i = 0; count == 1 && i < window->ring_size; i++)
+        if (has_items(window, &window->ring[i], window->period))
+            chain_prefetch(&window->ring[i].chain, hashes, count);
+}
+
+static void prefetch(const struct filter *filter, const struct filter_hash *hashes, size_t count) {
+    chain_prefetch(current_chain(window_of(filter)), hashes, count);
+}
+
+static void lookup(const struct filter *filter, const struct filter_hash *hashes, size_t count,
+                   uint8_t *found) {
+    const struct window *window = window_of(filter);
+    struct pending pending;
+    pending_begin(&pending, hashes, count);
+    memset(found, 0, count);
+    size_t place = window->insert_period % window->ring_size;
+    for (size_t age = 0; age < window->ring_size; age++, place = place_before(window, place))
+        if (has_items(window, &window->ring[place], window->period))
+            chain_find(&window->ring[place].chain, &pending, age == 0, found, 1);
+}
+
+/* Of the items just added to the slice at `place`, those that an older one has are not new. */
+static void find_renewals(struct window *window, size_t place, const struct filter_hash *hashes,
+                          size_t count, uint8_t *outcomes) {
+    struct pending pending = {.hashes = hashes};
+    for (size_t i = 0; i < count; i++)
+        if (outcomes[i] == FILTER_ITEM_ADDED) pending.positions[pending.count++] = i;
+    for (size_t age = 1; age < window->ring_size && pending.count > 0; age++) {
+        place = place_before(window, place);
+        struct slice *slice = &window->ring[place];
+        if (!has_items(window, slice, window->insert_period)) continue;
+        size_t before = pending.count;
+        chain_find(&slice->chain, &pending, false, outcomes, ENGINE_ITEM_REFRESHED);
+        slice->renewed += before - pending.count;
+    }
+}
+
+static void insert(struct filter *filter, const struct filter_hash *hashes, size_t count,
+                   bool only_absent, uint8_t *outcomes) {
+    (void)only_absent;
+    struct window *window = (struct window *)filter;
+    size_t place = window->insert_period % window->ring_size;
+    struct slice *slice = &window->ring[place];
+    if (slice->period < window->insert_period) reuse(window, slice, window->insert_period);
+    size_t layers = slice->chain.count;
+    chain_insert(&slice->chain, rules_of(window), hashes, count, outcomes);
+    if (slice->chain.count > layers) filter->generation++; /* The list of regions has shifted. */
+    find_renewals(window, place, hashes, count, outcomes);
+}
+
+static struct filter_info info(const struct filter *filter) {
+    const struct window *window = window_of(filter);
+    struct filter_info info = {.params = growth_to_params(&window->growth),
+                               .capacity = window->growth.capacity,
+                               .memory = struct_size(window->ring_size)};
+    info.params.window_ms = window->window_ms;
+    info.params.slices = window->ring_size - 1;
+    for (size_t i = 0; i < window->ring_size; i++) {
+        const struct slice *slice = &window->ring[i];
+        struct chain_totals totals = chain_totals(&slice->chain);
+        info.memory += totals.memory;
+        info.layers += slice->chain.count;
+        if (is_live(window, slice, window->period) && totals.items > slice->renewed)
+            info.items += totals.items - slice->renewed;
+    }
+    info.size = info.memory;
+    return info;
+}
+
+/* Layers are numbered round the ring. Returns the place that has *layer, and renumbers that. */
+static size_t locate(const struct window *window, size_t *layer) {
+    size_t place = 0;
+    for (; *layer >= window->ring[place].chain.count; place++)
+        *layer -= window->ring[place].chain.count;
+    return place;
+}
+
+static struct filter_layer_info layer_info(const struct filter *filter, size_t layer) {
+    const struct window *window = window_of(filter);
+    const struct slice *slice = &window->ring[locate(window, &layer)];
+    struct filter_layer_info info = chain_layer_info(&slice->chain, layer);
+    if (!is_live(window, slice, window->period)) info.items = 0;
+    return info;
+}
+
+static double estimated_rate(const struct filter *filter) {
+    const struct window *window = window_of(filter);
+    double rate = 0;
+    for (size_t i = 0; i < window->ring_size; i++)
+        if (has_items(window, &window->ring[i], window->period))
+            rate += (1 - rate) * chain_rate(&window->ring[i].chain);
+    return rate;
+}
+
+static void encode(const struct filter *filter, struct encoder *header) {
+    const struct window *window = window_of(filter);
+    growth_encode(&window->growth, header);
+    encode_varint(header, window->window_ms);
+    encode_uint(header, window->ring_size - 1, 1);
+    encode_varint(header, window->clock);
+    for (size_t i = 0; i < window->ring_size; i++) {
+        encode_varint(header, window->ring[i].period);
+        encode_varint(header, window->ring[i].renewed);
+        chain_encode(&window->ring[i].chain, header);
+    }
+}
+
+/* With `ring` NULL it only checks. */
+static enum filter_status decode_ring(struct slice *ring, size_t ring_size, uint64_t last_period,
+                                      struct decoder *header, struct chain_rules rules) {
+    for (size_t i = 0; i < ring_size; i++) {
+        uint64_t period = decode_varint(header), renewed = decode_varint(header);
+        if (period > last_period) return FILTER_BAD_DATA;
+        enum filter_status status = chain_decode(ring ? &ring[i].chain : NULL, header, rules);
+        if (status != FILTER_OK) return status;
+        if (!ring) continue;
+        ring[i].period = period;
+        ring[i].renewed = renewed;
+    }
+    return FILTER_OK;
+}
+
+static enum filter_status decode(struct decoder *header, struct filter_mem *mem,
+                                 struct filter **out) {
+    struct growth growth = growth_decode(header);
+    uint64_t window_ms = decode_varint(header);
+    uint64_t slices = decode_uint(header, 1);
+    uint64_t clock = decode_varint(header);
+    if (window_ms < 1 || slices < 1 || slices > FILTER_MAX_SLICES || clock > LATEST_TIME)
+        return FILTER_BAD_DATA;
+    uint64_t period = clock * slices / window_ms;
+    struct chain_rules rules = rules_for(&growth, slices + 1, mem);
+    struct decoder trial = *header;
+    if (decode_ring(NULL, slices + 1, period, &trial, rules) != FILTER_OK) return FILTER_BAD_DATA;
+
+    struct window *window = allocate(&growth, window_ms, slices + 1, mem);
+    if (!window) return FILTER_NO_MEMORY;
+    window->clock = (int64_t)clock;
+    window->period = window->insert_period = period;
+    return engine_hand_over(&window->base,
+                            decode_ring(window->ring, slices + 1, period, header, rules), out);
+}
+
+static size_t region_count(const struct filter *filter) {
+    return info(filter).layers;
+}
+
+static struct region *region(struct filter *filter, size_t index) {
+    struct window *window = (struct window *)filter;
+    struct chain *chain = &window->ring[locate(window, &index)].chain;
+    return &chain->layers[index].bits;
+}
+
+const struct filter_engine window_engine = {
+    .id = ENGINE_WINDOW,
+    .kind = FILTER_BLOOM,
+    .layout = FILTER_NATIVE,
+    .create = create,
+    .planned_size = planned_size,
+    .destroy = destroy,
+    .clear = clear,
+    .hash = hash,
+    .prefetch = prefetch,
+    .lookup = lookup,
+    .insert = insert,
+    .advance = advance,
+    .backdate = backdate,
+    .clock = clock_of,
+    .info = info,
+    .layer_info = layer_info,
+    .estimated_rate = estimated_rate,
+    .encode = encode,
+    .decode = decode,
+    .region_count = region_count,
+    .region = region,
+};
