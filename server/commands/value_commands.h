@@ -1,0 +1,9 @@
+/* server/commands/value_commands.h: the commands on strings, bitmaps and hashes. */
+#pragma once
+
+#include "server/commands/dispatcher.h"
+
+extern const struct command_family string_commands, bitmap_commands, bitfield_commands,
+    hash_commands;
+
+void value_commands_register(struct dispatcher *dispatcher);
