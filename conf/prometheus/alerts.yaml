@@ -1,0 +1,78 @@
+# Prometheus rules for a redis_exporter that watches Bloomery with filters.lua.
+groups:
+  - name: bloomery-filters
+    rules:
+      # Turn key="FIELD:DATABASE:NAME" into the labels field, db and filter.
+      - record: bloomery:filter
+        expr: |
+          max without (key) (
+            label_replace(label_replace(label_replace(
+              redis_script_values{key=~"[a-z_]+:[0-9]+:.*"},
+              "field", "$1", "key", "([a-z_]+):.*"),
+              "db", "$1", "key", "[a-z_]+:([0-9]+):.*"),
+              "filter", "$1", "key", "[a-z_]+:[0-9]+:(.*)"))
+
+      - alert: BloomeryFilterNearlyFull
+        expr: max without (field) (bloomery:filter{field="fill"}) > 0.9
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Filter {{ $labels.filter }} will soon grow, or refuse adds if it cannot"
+
+      - alert: BloomeryFilterOverErrorRate
+        expr: |
+          bloomery:filter{field="estimated_error_rate"}
+            > ignoring (field) bloomery:filter{field="error_rate"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Filter {{ $labels.filter }} gives more false positives than was asked for"
+
+      - alert: BloomeryFiltersUnwatched
+        expr: redis_script_values{key="incomplete"} == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Some filters on {{ $labels.instance }} are not reported; see NAMED in filters.lua"
+
+  - name: bloomery-server
+    rules:
+      - alert: BloomeryDown
+        expr: redis_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"
+
+      - alert: BloomeryLogFailing
+        expr: redis_aof_last_write_status == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its log, and refuses writes"
+
+      - alert: BloomerySnapshotFailing
+        expr: redis_rdb_last_bgsave_status == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot save a snapshot, so its log keeps growing"
+
+      - alert: BloomeryMemoryNearlyFull
+        expr: redis_memory_used_bytes / (redis_memory_max_bytes > 0) > 0.9
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is near maxmemory, where filters stop growing"
+
+      - alert: BloomeryRejectingConnections
+        expr: increase(redis_rejected_connections_total[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is turning clients away"
+
+      - alert: BloomeryReplicaCutOff
+        expr: redis_master_link_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has lost its primary, and misses newer adds"

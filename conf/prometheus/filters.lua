@@ -1,0 +1,70 @@
+-- For redis_exporter's -script option: each filter's fill and error rates, as
+--   redis_script_values{key="FIELD:DATABASE:NAME"}
+-- The server does nothing else while a script runs, so the search is bounded. When it is cut
+-- short, key="incomplete" is 1; name the filters that matter in NAMED to skip the search.
+local NAMED = {} -- For example {{db = 0, name = 'users'}, {db = 2, name = 'urls'}}.
+local MOST_FILTERS = 1000
+local MOST_SCANS, KEYS_A_SCAN = 100, 1000
+
+local FIELDS = {fill = true, estimated_error_rate = true, error_rate = true}
+local STATS = {['MBbloom--'] = 'BF.STATS', MBbloomCF = 'CF.STATS', BloomeryC = 'CBF.STATS'}
+
+local values, filters, scans = {}, 0, 0
+
+local function put(key, value)
+    values[#values + 1] = key
+    values[#values + 1] = tostring(value)
+end
+
+-- Names are binary, and a label that is not UTF-8 would fail the whole scrape.
+local function label(name)
+    return (name:gsub('[^ -$&-~]', function(byte) return ('%%%02X'):format(byte:byte()) end))
+end
+
+-- False if there are no figures to be had, as for a filter that is only partly loaded.
+local function report(db, name)
+    local command = STATS[redis.call('TYPE', name).ok]
+    if not command then return false end
+    local stats = redis.pcall(command, name)
+    for i = 1, #stats, 2 do
+        local field = type(stats[i]) == 'table' and stats[i].ok or stats[i]
+        if FIELDS[field] and stats[i + 1] then
+            put(field .. ':' .. db .. ':' .. label(name), stats[i + 1])
+        end
+    end
+    filters = filters + 1
+    return not stats.err
+end
+
+local function search(db, kind)
+    local cursor = '0'
+    repeat
+        if scans == MOST_SCANS then return false end
+        scans = scans + 1
+        local page = redis.call('SCAN', cursor, 'COUNT', KEYS_A_SCAN, 'TYPE', kind)
+        cursor = page[1]
+        for _, name in ipairs(page[2]) do
+            if filters == MOST_FILTERS then return false end
+            report(db, name)
+        end
+    until cursor == '0'
+    return true
+end
+
+local complete = true
+for _, filter in ipairs(NAMED) do
+    redis.call('SELECT', filter.db)
+    complete = report(filter.db, filter.name) and complete
+end
+if #NAMED == 0 then
+    local keyspace = redis.call('INFO', 'keyspace')
+    for _, kind in ipairs({'MBbloom--', 'MBbloomCF', 'BloomeryC'}) do
+        scans = 0
+        for db in keyspace:gmatch('db(%d+):') do
+            redis.call('SELECT', db)
+            complete = search(db, kind) and complete
+        end
+    end
+end
+put('incomplete', complete and 0 or 1)
+return values

@@ -1,0 +1,39 @@
+rule_files: [../../conf/prometheus/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'redis_script_values{instance="a", key="fill:0:ids:new"}', values: 0.95x70}
+      - {series: 'redis_script_values{instance="a", key="error_rate:0:ids:new"}', values: 0.01x70}
+      - {series: 'redis_script_values{instance="a", key="estimated_error_rate:0:ids:new"}', values: 0.008x70}
+      - {series: 'redis_script_values{instance="a", key="fill:2:urls"}', values: 0.5x70}
+      - {series: 'redis_script_values{instance="a", key="error_rate:2:urls"}', values: 0.01x70}
+      - {series: 'redis_script_values{instance="a", key="estimated_error_rate:2:urls"}', values: 0.03x70}
+      - {series: 'redis_script_values{instance="a", key="incomplete"}', values: 0x70}
+      - {series: 'redis_script_values{instance="b", key="incomplete"}', values: 1x70}
+      - {series: 'redis_up{instance="a"}', values: 1x70}
+      - {series: 'redis_up{instance="b"}', values: 0x70}
+      - {series: 'redis_aof_last_write_status{instance="a"}', values: 1x70}
+      - {series: 'redis_aof_last_write_status{instance="b"}', values: 0x70}
+      - {series: 'redis_rdb_last_bgsave_status{instance="a"}', values: 1x70}
+      - {series: 'redis_rdb_last_bgsave_status{instance="b"}', values: 0x70}
+      - {series: 'redis_memory_used_bytes{instance="a"}', values: 95x70}
+      - {series: 'redis_memory_max_bytes{instance="a"}', values: 0x70}
+      - {series: 'redis_memory_used_bytes{instance="b"}', values: 95x70}
+      - {series: 'redis_memory_max_bytes{instance="b"}', values: 100x70}
+      - {series: 'redis_rejected_connections_total{instance="a"}', values: 7x70}
+      - {series: 'redis_rejected_connections_total{instance="b"}', values: 0+1x70}
+      - {series: 'redis_master_link_up{instance="a"}', values: 1x70}
+      - {series: 'redis_master_link_up{instance="b"}', values: 0x70}
+    promql_expr_test:
+      - expr: max by (alertname, instance, db, filter) (ALERTS{alertstate="firing"})
+        eval_time: 65m
+        exp_samples:
+          - {value: 1, labels: '{alertname="BloomeryFilterNearlyFull", instance="a", db="0", filter="ids:new"}'}
+          - {value: 1, labels: '{alertname="BloomeryFilterOverErrorRate", instance="a", db="2", filter="urls"}'}
+          - {value: 1, labels: '{alertname="BloomeryFiltersUnwatched", instance="b"}'}
+          - {value: 1, labels: '{alertname="BloomeryDown", instance="b"}'}
+          - {value: 1, labels: '{alertname="BloomeryLogFailing", instance="b"}'}
+          - {value: 1, labels: '{alertname="BloomerySnapshotFailing", instance="b"}'}
+          - {value: 1, labels: '{alertname="BloomeryMemoryNearlyFull", instance="b"}'}
+          - {value: 1, labels: '{alertname="BloomeryRejectingConnections", instance="b"}'}
+          - {value: 1, labels: '{alertname="BloomeryReplicaCutOff", instance="b"}'}
