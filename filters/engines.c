@@ -2,8 +2,6 @@
 
 #pragma weak counting_engine
 
-#pragma weak cuckoo_engine
-
 #pragma weak redisbloom_bloom_engine
 
 #pragma weak redisbloom_cuckoo_engine

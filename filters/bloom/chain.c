@@ -6,7 +6,7 @@ enum { LANE_BITS = 64 };
 /* One visit at 1% takes 4% more memory than the classic formula, and two take 1% more. A filter
  * that may grow favours speed, and one that may not favours size. */
 #define LEAST_LINE_RATE_SCALING 0.0079
-#define LEAST_LINE_RATE_FIXED 0.04
+#define LEAST_LINE_RATE_FIXED 0.05
 
 static struct bloom_layer plan_layer(const struct growth *growth, uint64_t capacity, double rate) {
     double least = growth_allowed(growth) ? LEAST_LINE_RATE_SCALING : LEAST_LINE_RATE_FIXED;

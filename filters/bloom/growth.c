@@ -65,7 +65,7 @@ double growth_budget(const struct growth *growth) {
 double growth_first_rate(const struct growth *growth, double budget) {
     if (growth_allowed(growth)) return budget * FIRST_SHARE;
     double rate = budget * SHARE_PER_DECADE;
-    for (; budget < 0.1; budget *= 10.01) rate *= SHARE_PER_DECADE;
+    for (; budget < 0.02; budget *= 10) rate *= SHARE_PER_DECADE;
     return rate;
 }
 

@@ -8,6 +8,7 @@
 #define LUCK 9.5
 /* Unequal line loads make slightly fewer marks than the classic -log2(rate) the best. */
 #define MARKS_PER_BIT_OF_RATE 0.92
+#define USUAL_OVERHEAD 1.03 /* Cells needed, over the classic formula's. */
 
 double sizing_power(double base, unsigned exponent) {
     double result = 1;
@@ -87,17 +88,28 @@ static uint8_t clamped(double value, unsigned most) {
     return value < 1 ? 1 : value > most ? most : (uint8_t)value;
 }
 
+/* `ideal` is seldom whole, so try the number on each side of it. */
+static uint8_t best_marks(struct line_shape shape, double ideal, double load) {
+    shape.marks = clamped(ideal, LINE_LANES - 1);
+    struct line_model fewer = model_of(shape);
+    shape.marks++;
+    struct line_model more = model_of(shape);
+    return line_rate(&more, load) < line_rate(&fewer, load) ? more.marks : fewer.marks;
+}
+
 struct line_shape sizing_plan(uint64_t capacity, double rate, unsigned lane_cells,
                               double least_line_rate) {
     double log_rate = natural_log(rate), bits = -log_rate / LN2;
     struct line_shape shape = {.lane_cells = lane_cells};
     shape.visits = clamped(log_rate / natural_log(least_line_rate) + 1, LINE_MAX_VISITS);
-    shape.marks = clamped(bits / shape.visits * MARKS_PER_BIT_OF_RATE + 0.6, LINE_LANES);
+    double marks = bits / shape.visits, line_cells = LINE_LANES * lane_cells;
+    shape.marks =
+        best_marks(shape, marks * MARKS_PER_BIT_OF_RATE, line_cells * LN2 / marks / USUAL_OVERHEAD);
     struct line_model model = model_of(shape);
     double items = with_uncounted(shape, capacity, rate);
 
     /* The classic formula always gives too few. Stride up from there, then bisect. */
-    double classic = items * bits / LN2 / (LINE_LANES * lane_cells);
+    double classic = items * bits / LN2 / line_cells;
     uint64_t too_few = classic < (double)LINE_MAX_COUNT ? (uint64_t)classic : LINE_MAX_COUNT;
     for (uint64_t stride = too_few / 16 + 1;; too_few = shape.lines) {
         shape.lines = too_few + stride;
