@@ -2,10 +2,6 @@
 
 #pragma weak counting_engine
 
-#pragma weak redisbloom_bloom_engine
-
-#pragma weak redisbloom_cuckoo_engine
-
 const struct filter_engine *engine_by_id(uint64_t id) {
     switch (id) {
     case ENGINE_BLOOM: return &bloom_engine;

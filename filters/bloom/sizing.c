@@ -10,7 +10,7 @@
 #define MARKS_PER_BIT_OF_RATE 0.92
 #define USUAL_OVERHEAD 1.03 /* Cells needed, over the classic formula's. */
 
-double sizing_power(double base, unsigned exponent) {
+double sizing_power(double base, uint64_t exponent) {
     double result = 1;
     for (; exponent > 0; exponent /= 2, base *= base)
         if (exponent % 2) result *= base;

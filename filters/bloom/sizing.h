@@ -35,7 +35,7 @@ double sizing_rate_of_counted(struct line_shape shape, uint64_t counted);
 /* How many different items it takes to mark this many cells, and that figure's standard error. */
 double sizing_items_for_cells(struct line_shape shape, uint64_t marked, double *error);
 
-double sizing_power(double base, unsigned exponent);
+double sizing_power(double base, uint64_t exponent);
 
 void line_shape_encode(struct line_shape shape, struct encoder *header);
 /* Sets header->failed for a shape that cannot be used. */
