@@ -1,0 +1,17 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <parent><groupId>bloomery</groupId><artifactId>clients</artifactId><version>1</version></parent>
+  <artifactId>redisson-4</artifactId>
+  <properties>
+    <suite.sources>redisson</suite.sources>
+    <suite.moreSources>redisson/recent/**</suite.moreSources>
+  </properties>
+  <dependencies>
+    <dependency>
+      <groupId>org.redisson</groupId>
+      <artifactId>redisson</artifactId>
+      <version>${redisson.version}</version>
+    </dependency>
+  </dependencies>
+</project>
