@@ -14,6 +14,9 @@ import (
 
 var ctx = context.Background()
 
+// The release in older.mod turns a null inside a reply into the error redis.Nil.
+var failsOnNulls = redis.Version() == "9.14.1"
+
 type reply[T any] interface {
 	Result() (T, error)
 }
@@ -91,7 +94,11 @@ func TestNonScalingInfo(t *testing.T) {
 	options := &redis.BFReserveOptions{Error: 0.01, Capacity: 50, NonScaling: true}
 	expect[string](t, c.BFReserveWithArgs(ctx, "ids", options), "OK")
 	expect[redis.BFInfo](t, c.BFInfoCapacity(ctx, "ids"), redis.BFInfo{Capacity: 50})
-	equal(t, value[redis.BFInfo](t, c.BFInfo(ctx, "ids")).Capacity, 50)
+	if failsOnNulls {
+		equal[any](t, c.BFInfo(ctx, "ids").Err(), redis.Nil)
+	} else {
+		equal(t, value[redis.BFInfo](t, c.BFInfo(ctx, "ids")).Capacity, 50)
+	}
 }
 
 func TestCuckoo(t *testing.T) {
@@ -121,7 +128,11 @@ func copyChunks(
 ) {
 	t.Helper()
 	for part := (redis.ScanDump{}); ; {
-		if part = value[redis.ScanDump](t, dump(ctx, key, part.Iter)); part.Iter == 0 {
+		next := dump(ctx, key, part.Iter)
+		if failsOnNulls && next.Err() == redis.Nil { // A cuckoo filter's dump ends with a null.
+			return
+		}
+		if part = value[redis.ScanDump](t, next); part.Iter == 0 {
 			return
 		}
 		expect[string](t, load(ctx, key+"-copy", part.Iter, part.Data), "OK")

@@ -38,6 +38,12 @@ class NativeBloomTest extends RedissonCase {
     }
 
     @Test
+    void itemsAreSentAsTextWhateverTheCodec() throws Exception {
+        redisson.getBloomFilterNative("ids").add(42L);
+        assertEquals(":1", server.ask("BF.EXISTS ids 42"));
+    }
+
+    @Test
     void insertCreatesUnlessToldNotTo() {
         var filter = open("ids");
         var ids = List.of("a", "b");
