@@ -64,6 +64,7 @@ struct rb_cuckoo {
     uint32_t table_count, table_room;
     struct rb_cuckoo_shape shape;
     uint64_t items, deletes;
+    uint64_t table_limit; /* 0 for none. */
 };
 
 /* Without tables; NULL if memory is refused. */

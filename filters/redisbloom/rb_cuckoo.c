@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "filters/redisbloom/layout.h"
+#include "filters/redisbloom/limit.h"
 #include "filters/redisbloom/murmur.h"
 
 /* What CF.INFO adds to the tables. */
@@ -244,8 +245,14 @@ static bool evict_into_newest(struct rb_cuckoo *cuckoo, struct entry carried) {
     return false;
 }
 
+void filter_limit_layers(struct filter *filter, uint64_t most) {
+    if (filter->engine == &redisbloom_cuckoo_engine) cuckoo_of(filter)->table_limit = most;
+}
+
 static enum filter_outcome add(struct rb_cuckoo *cuckoo, struct entry entry) {
     while (!replace(cuckoo, entry, FREE, entry.fingerprint) && !evict_into_newest(cuckoo, entry)) {
+        if (cuckoo->table_limit > 0 && cuckoo->table_count >= cuckoo->table_limit)
+            return FILTER_ITEM_FULL;
         enum filter_status status = rb_cuckoo_append(cuckoo);
         if (status == FILTER_FULL) return FILTER_ITEM_FULL;
         if (status != FILTER_OK) return FILTER_ITEM_NO_MEMORY;
