@@ -1,7 +1,6 @@
 /* What a merge needs whatever the engine: distinct sources of one layout, and safe exclusions. */
-#include <stdlib.h>
-
 #include "filters/exclusions.h"
+#include "filters/hash.h"
 
 static const char *why_unsupported(const struct filter *filter) {
     if (filter_is_loading(filter)) return "a partly loaded filter cannot be merged";
@@ -11,23 +10,19 @@ static const char *why_unsupported(const struct filter *filter) {
     return "filters in RedisBloom's layout cannot be merged";
 }
 
-static int compare_addresses(const void *left, const void *right) {
-    uintptr_t a = (uintptr_t) * (const struct filter *const *)left;
-    uintptr_t b = (uintptr_t) * (const struct filter *const *)right;
-    return (a > b) - (a < b);
-}
-
-/* Fills `parts` with `dest` and then each other source once, and returns how many that makes.
- * A union does not depend on their order. */
-static size_t list_parts(const struct filter **parts, const struct filter *dest,
-                         const struct filter *const *sources, size_t count) {
-    parts[0] = dest;
-    for (size_t i = 0; i < count; i++) parts[i + 1] = sources[i];
-    qsort(parts + 1, count, sizeof *parts, compare_addresses);
-    size_t kept = 1;
-    for (size_t i = 1; i <= count; i++)
-        if (parts[i] != dest && parts[i] != parts[kept - 1]) parts[kept++] = parts[i];
-    return kept;
+/* Fills `parts` with `dest` and then each other source once, in order, and returns how many that
+ * makes. `seen` is a zeroed hash table with room to spare. */
+static size_t list_parts(const struct filter **parts, const struct filter **seen, size_t seen_room,
+                         const struct filter *dest, const struct filter *const *sources,
+                         size_t count) {
+    size_t listed = 0;
+    parts[listed++] = dest;
+    for (size_t i = 0; i < count; i++) {
+        size_t at = hash_to_range(XXH3_64bits(&sources[i], sizeof sources[i]), seen_room);
+        while (seen[at] && seen[at] != sources[i]) at = (at + 1) % seen_room;
+        if (!seen[at] && sources[i] != dest) parts[listed++] = seen[at] = sources[i];
+    }
+    return listed;
 }
 
 /* A part that answers "present" may really hold the item, so hiding it would be unsafe. */
@@ -63,13 +58,13 @@ enum filter_status filter_merge(struct filter *dest, const struct filter *const 
     if (*reason) return FILTER_UNSUPPORTED;
 
     struct filter_mem *mem = dest->mem;
-    const struct filter **parts = mem->allocate(mem, (count + 1) * sizeof *parts);
-    size_t part_count = parts ? list_parts(parts, dest, sources, count) : 0;
-    /* In the caller's order, so that a replay drops the same ones at the bound. */
+    size_t room = count + 1, scratch_size = 3 * room * sizeof dest;
+    const struct filter **parts = mem->allocate(mem, scratch_size);
+    size_t part_count = parts ? list_parts(parts, parts + room, 2 * room, dest, sources, count) : 0;
     struct filter_exclusions *kept = NULL;
-    bool ready = parts && keep_safe_exclusions(&kept, mem, dest, parts, part_count);
-    for (size_t i = 0; ready && i < count; i++)
-        ready = keep_safe_exclusions(&kept, mem, sources[i], parts, part_count);
+    bool ready = parts != NULL;
+    for (size_t i = 0; ready && i < part_count; i++)
+        ready = keep_safe_exclusions(&kept, mem, parts[i], parts, part_count);
 
     enum filter_status status =
         ready ? dest->engine->merge(dest, parts + 1, part_count - 1, force, reason)
@@ -82,6 +77,6 @@ enum filter_status filter_merge(struct filter *dest, const struct filter *const 
         exclusions_release(&kept, mem);
     }
     if (status == FILTER_NO_MEMORY) *reason = "there is not enough memory for the union";
-    mem->release(mem, parts, (count + 1) * sizeof *parts);
+    mem->release(mem, parts, scratch_size);
     return status;
 }

@@ -1,8 +1,6 @@
 /* A chain's layers: making, describing and storing them. */
 #include "filters/bloom/chain.h"
 
-enum { LANE_BITS = 64 };
-
 /* One visit at 1% takes 4% more memory than the classic formula, and two take 1% more. A filter
  * that may grow favours speed, and one that may not favours size. */
 #define LEAST_LINE_RATE_SCALING 0.0079
@@ -11,7 +9,7 @@ enum { LANE_BITS = 64 };
 static struct bloom_layer plan_layer(const struct growth *growth, uint64_t capacity, double rate) {
     double least = growth_allowed(growth) ? LEAST_LINE_RATE_SCALING : LEAST_LINE_RATE_FIXED;
     return (struct bloom_layer){
-        .shape = sizing_plan(capacity, rate, LANE_BITS, least), .capacity = capacity, .rate = rate};
+        .shape = sizing_plan(capacity, rate, least), .capacity = capacity, .rate = rate};
 }
 
 struct bloom_layer chain_plan(struct chain_rules rules) {
@@ -125,12 +123,12 @@ enum filter_status chain_decode(struct chain *chain, struct decoder *header,
     if (count < 1 || count > (growth_allowed(rules.growth) ? GROWTH_MAX_LAYERS : 1))
         return FILTER_BAD_DATA;
     for (; count > 0; count--) {
-        struct bloom_layer plan = {.shape = line_shape_decode(header, LANE_BITS)};
+        struct bloom_layer plan = {.shape = line_shape_decode(header)};
         plan.capacity = decode_varint(header);
         plan.items = decode_varint(header);
         plan.rate = decode_double(header);
         /* Each counted item has set a bit of its own. */
-        uint64_t bits = plan.shape.lines * LINE_LANES * LANE_BITS;
+        uint64_t bits = plan.shape.lines * LINE_BITS;
         if (header->failed || plan.capacity < 1 || plan.capacity > bits || plan.items > bits ||
             !(plan.rate > 0 && plan.rate <= 1))
             return FILTER_BAD_DATA;

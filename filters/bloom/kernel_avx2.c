@@ -12,8 +12,8 @@ AVX2 KERNEL_INLINE __m256i half_mask(struct probe probe, long long first) {
     __m256i field = _mm256_setr_epi64x(first * step, (first + 1) * step, (first + 2) * step,
                                        (first + 3) * step);
     __m256i marked = _mm256_srlv_epi64(_mm256_set1_epi8((char)probe.lanes), lane);
-    __m256i cell = _mm256_srlv_epi64(_mm256_set1_epi64x((long long)probe.cells), field);
-    return _mm256_sllv_epi64(marked & _mm256_set1_epi64x(1), cell & _mm256_set1_epi64x(63));
+    __m256i place = _mm256_srlv_epi64(_mm256_set1_epi64x((long long)probe.places), field);
+    return _mm256_sllv_epi64(marked & _mm256_set1_epi64x(1), place & _mm256_set1_epi64x(63));
 }
 
 AVX2 KERNEL_INLINE bool test_line(const uint8_t *line, struct probe probe) {

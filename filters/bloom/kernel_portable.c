@@ -2,7 +2,7 @@
 
 static inline uint64_t lane_mask(struct probe probe, unsigned lane) {
     uint64_t marked = probe.lanes >> lane & 1;
-    return marked << (probe.cells >> (lane * PROBE_BITS_PER_LANE) & 63);
+    return marked << (probe.places >> (lane * PROBE_BITS_PER_LANE) & 63);
 }
 
 KERNEL_INLINE bool test_line(const uint8_t *line, struct probe probe) {

@@ -1,7 +1,7 @@
-/* filters/bloom/probe.h: which cells of a layer stand for a hash. Part of the stored format.
+/* filters/bloom/probe.h: which bits of a layer stand for a hash. Part of the stored format.
  *
  * Each visit of each layer has its own odd multiplier, its salt, which turns the hash into a key.
- * The key's high bits pick the line, and a remix of all its bits picks the lanes and cells, so no
+ * The key's high bits pick the line, and a remix of all its bits picks the lanes and bits, so no
  * two choices depend on each other as they would with double hashing. */
 #pragma once
 
@@ -9,8 +9,8 @@
 #include "filters/hash.h"
 
 struct probe {
-    uint64_t cells; /* Six bits for each lane, lowest first: which cell, if the lane is marked. */
-    uint8_t lanes;  /* One bit for each lane that is marked. */
+    uint64_t places; /* Six bits for each lane, lowest first: which bit, if the lane is marked. */
+    uint8_t lanes;   /* One bit for each lane that is marked. */
 };
 
 enum { PROBE_BITS_PER_LANE = 6 };

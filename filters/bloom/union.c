@@ -65,7 +65,7 @@ static void gather(struct block *block, struct parts parts, size_t depth, size_t
 static double line_matches(const uint64_t *lanes, unsigned marks) {
     double sums[LINE_LANES + 1] = {1};
     for (unsigned lane = 0; lane < LINE_LANES; lane++) {
-        double fill = __builtin_popcountll(lanes[lane]) / 64.0;
+        double fill = __builtin_popcountll(lanes[lane]) / (double)LANE_BITS;
         for (unsigned chosen = marks; chosen > 0; chosen--) sums[chosen] += sums[chosen - 1] * fill;
     }
     return sums[marks];
@@ -98,7 +98,7 @@ static uint64_t count_items(struct parts parts, size_t depth, const struct bloom
             if (block.words[i]) marked += __builtin_popcountll(block.words[i]);
     }
     if (!gains) return fullest->items;
-    double error, items = sizing_items_for_cells(fullest->shape, marked, &error);
+    double error, items = sizing_items_for_bits(fullest->shape, marked, &error);
     if (items + OVERLAP_ERRORS * error + 0.5 >= sum) items = sum;
     return (uint64_t)fmin(fmax(items + 0.5, (double)fullest->items + 1), (double)marked);
 }
