@@ -1,23 +1,15 @@
 #include "filters/cuckoo/cuckoo.h"
 
-/* The first table gets this share of the error rate, and each later one a share of what is left. */
-static const double ONLY_SHARE = 0.9, FIRST_SHARE = 0.7, LATER_SHARE = 0.125;
-
 enum {
-    MIN_GROWTH = 2,
-    MAX_GROWTH = 4,
+    MIN_FACTOR = 2,
+    MAX_FACTOR = 4,
     MIN_GROWN_CAPACITY = 64,
     CACHED_SIZE = 64 << 10, /* Older tables below this size are not worth prefetching. */
     SWEEP_BUDGET = 32 << 20 /* Bytes that one compaction may read. */
 };
 
-static bool may_grow(const struct filter_params *params) {
-    return params->expansion > 0 && !params->nonscaling;
-}
-
-static struct cuckoo_shape first_shape(const struct filter_params *params) {
-    double share = may_grow(params) ? FIRST_SHARE : ONLY_SHARE;
-    return cuckoo_shape_plan(params->capacity, share * params->error_rate);
+static struct cuckoo_shape first_shape(const struct growth *growth) {
+    return cuckoo_shape_plan(growth->capacity, growth_first_rate(growth, growth_budget(growth)));
 }
 
 static struct cuckoo_layer *newest_layer(const struct cuckoo *cuckoo) {
@@ -25,39 +17,47 @@ static struct cuckoo_layer *newest_layer(const struct cuckoo *cuckoo) {
 }
 
 static struct cuckoo_shape next_shape(const struct cuckoo *cuckoo) {
-    double unspent = cuckoo->params.error_rate;
+    const struct growth *growth = &cuckoo->settings.growth;
+    double spent = 0;
     for (size_t i = 0; i < cuckoo->layer_count; i++) {
         struct cuckoo_shape shape = cuckoo->layers[i].table.shape;
-        unspent -= cuckoo_shape_rate(shape, shape.capacity);
+        spent += cuckoo_shape_rate(shape, shape.capacity);
     }
-    uint64_t growth = cuckoo->params.expansion;
-    if (growth < MIN_GROWTH) growth = MIN_GROWTH;
-    if (growth > MAX_GROWTH) growth = MAX_GROWTH;
+    uint64_t factor = growth->expansion;
+    if (factor < MIN_FACTOR) factor = MIN_FACTOR;
+    if (factor > MAX_FACTOR) factor = MAX_FACTOR;
     /* From the slots in use, so that a few items made to jam a table cannot multiply memory. */
     const struct cuckoo_layer *newest = newest_layer(cuckoo);
-    uint64_t capacity = newest->used * growth;
+    uint64_t capacity = newest->used * factor;
     if (capacity < newest->table.shape.capacity) capacity = newest->table.shape.capacity;
     if (capacity < MIN_GROWN_CAPACITY) capacity = MIN_GROWN_CAPACITY;
     if (capacity > CUCKOO_MAX_CAPACITY) capacity = CUCKOO_MAX_CAPACITY;
-    return cuckoo_shape_plan(capacity, LATER_SHARE * unspent);
+    return cuckoo_shape_plan(capacity, growth_next_rate(growth_budget(growth), spent));
 }
 
 static bool add_layer(struct cuckoo *cuckoo, struct cuckoo_shape shape) {
     return cuckoo_append_layer(cuckoo, shape, repeats_shape_plan(shape));
 }
 
+static enum filter_status create_empty(const struct cuckoo_settings *settings,
+                                       struct filter_mem *mem, struct filter **out) {
+    struct cuckoo *cuckoo = cuckoo_new(settings, mem);
+    if (!cuckoo) return FILTER_NO_MEMORY;
+    bool whole = add_layer(cuckoo, first_shape(&settings->growth));
+    return engine_hand_over(&cuckoo->base, whole ? FILTER_OK : FILTER_NO_MEMORY, out);
+}
+
+static bool read_params(const struct filter_params *params, struct cuckoo_settings *settings) {
+    settings->bucket_size = params->bucket_size;
+    settings->max_iterations = params->max_iterations;
+    return growth_from_params(params, &settings->growth) &&
+           cuckoo_growth_is_valid(&settings->growth);
+}
+
 static enum filter_status cuckoo_create(const struct filter_params *params, struct filter_mem *mem,
                                         struct filter **out) {
-    *out = NULL;
-    if (!cuckoo_params_are_valid(params)) return FILTER_BAD_PARAMS;
-    struct cuckoo *cuckoo = cuckoo_new(params, mem);
-    if (!cuckoo) return FILTER_NO_MEMORY;
-    if (!add_layer(cuckoo, first_shape(params))) {
-        cuckoo_destroy(&cuckoo->base);
-        return FILTER_NO_MEMORY;
-    }
-    *out = &cuckoo->base;
-    return FILTER_OK;
+    struct cuckoo_settings settings;
+    return read_params(params, &settings) ? create_empty(&settings, mem, out) : FILTER_BAD_PARAMS;
 }
 
 static uint64_t layer_bytes(struct cuckoo_shape table, struct repeats_shape repeats) {
@@ -65,8 +65,9 @@ static uint64_t layer_bytes(struct cuckoo_shape table, struct repeats_shape repe
 }
 
 static uint64_t cuckoo_planned_size(const struct filter_params *params) {
-    if (!cuckoo_params_are_valid(params)) return 0;
-    struct cuckoo_shape shape = first_shape(params);
+    struct cuckoo_settings settings;
+    if (!read_params(params, &settings)) return 0;
+    struct cuckoo_shape shape = first_shape(&settings.growth);
     return sizeof(struct cuckoo) + sizeof(struct cuckoo_layer) +
            layer_bytes(shape, repeats_shape_plan(shape));
 }
@@ -74,12 +75,11 @@ static uint64_t cuckoo_planned_size(const struct filter_params *params) {
 static enum filter_status cuckoo_clear(struct filter *filter) {
     struct cuckoo *cuckoo = (struct cuckoo *)filter;
     struct filter *created;
-    enum filter_status status = cuckoo_create(&cuckoo->params, filter->mem, &created);
+    enum filter_status status = create_empty(&cuckoo->settings, filter->mem, &created);
     if (status != FILTER_OK) return status;
     struct cuckoo *fresh = (struct cuckoo *)created, old = *cuckoo;
     *cuckoo = *fresh;
     cuckoo->base = old.base;
-    cuckoo->base.generation++;
     *fresh = old;
     cuckoo_destroy(created);
     return FILTER_OK;
@@ -111,7 +111,7 @@ static void cuckoo_hash(const struct filter *filter, const struct filter_item *i
                         struct filter_hash *hashes) {
     const struct cuckoo *cuckoo = (const struct cuckoo *)filter;
     const struct cuckoo_table table = newest_layer(cuckoo)->table;
-    uint64_t seed = cuckoo->params.seed;
+    uint64_t seed = cuckoo->settings.growth.seed;
     for (size_t i = 0; i < count; i++) {
         hashes[i] = hash_item(items[i], seed, filter->hash_size);
         prefetch_place(&table, hashes[i]);
@@ -154,7 +154,8 @@ static enum filter_outcome add_repeat(struct cuckoo *cuckoo, struct cuckoo_layer
     struct repeats_key key = key_of(&layer->table, place);
     if (repeats_add(&layer->repeats, key)) return FILTER_ITEM_ADDED;
     /* A filter that never grows takes more counters only to hold the items it was reserved for. */
-    if (!may_grow(&cuckoo->params) && cuckoo->items >= cuckoo->params.capacity)
+    if (!growth_allowed(&cuckoo->settings.growth) &&
+        cuckoo->items >= cuckoo->settings.growth.capacity)
         return FILTER_ITEM_FULL;
     bool appends = layer == newest_layer(cuckoo) && !layer->repeats.shape.dense;
     enum filter_status status = repeats_grow(&layer->repeats, layer->table.shape, cuckoo->base.mem);
@@ -194,7 +195,7 @@ static inline bool store_in_newest(struct cuckoo *cuckoo, struct cuckoo_place pl
 }
 
 static enum filter_outcome grow_and_store(struct cuckoo *cuckoo, struct filter_hash hash) {
-    if (!may_grow(&cuckoo->params) || cuckoo->layer_count == CUCKOO_MAX_LAYERS)
+    if (!growth_allowed(&cuckoo->settings.growth) || cuckoo->layer_count == CUCKOO_MAX_LAYERS)
         return FILTER_ITEM_FULL;
     if (!add_layer(cuckoo, next_shape(cuckoo))) return FILTER_ITEM_NO_MEMORY;
     store_in_newest(cuckoo, cuckoo_table_place(&newest_layer(cuckoo)->table, hash));
@@ -269,13 +270,16 @@ static struct filter_layer_info cuckoo_layer_info(const struct filter *filter, s
 
 static struct filter_info cuckoo_info(const struct filter *filter) {
     const struct cuckoo *cuckoo = (const struct cuckoo *)filter;
-    struct filter_info info = {.params = cuckoo->params,
+    struct filter_info info = {.params = growth_to_params(&cuckoo->settings.growth),
                                .size =
                                    sizeof *cuckoo + cuckoo->layer_count * sizeof *cuckoo->layers,
                                .layers = cuckoo->layer_count,
                                .items = cuckoo->items,
                                .deletes = cuckoo->deletes,
                                .buckets = 2 * (uint64_t)cuckoo->layers[0].table.shape.half};
+    info.params.kind = FILTER_CUCKOO;
+    info.params.bucket_size = cuckoo->settings.bucket_size;
+    info.params.max_iterations = cuckoo->settings.max_iterations;
     for (size_t i = 0; i < cuckoo->layer_count; i++) {
         struct filter_layer_info layer = cuckoo_layer_info(filter, i);
         info.capacity += layer.capacity;

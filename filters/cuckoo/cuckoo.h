@@ -5,6 +5,7 @@
  * table of its add. docs/deletion.md has the argument and the stored header. */
 #pragma once
 
+#include "filters/bloom/growth.h"
 #include "filters/cuckoo/repeats.h"
 
 /* Tables at least double up to the largest size, so memory runs out long before this does. */
@@ -20,17 +21,23 @@ struct cuckoo_layer {
     struct repeats repeats;
 };
 
+struct cuckoo_settings {
+    struct growth growth;
+    uint32_t bucket_size, max_iterations; /* Only reported back. */
+};
+
 struct cuckoo {
     struct filter base;
-    struct filter_params params;
+    struct cuckoo_settings settings;
     uint64_t items, deletes;
     struct cuckoo_layer *layers;
     size_t layer_count, layer_room;
 };
 
-bool cuckoo_params_are_valid(const struct filter_params *params);
+/* Beyond what growth_from_params asks. */
+bool cuckoo_growth_is_valid(const struct growth *growth);
 /* A filter with no layers yet; NULL if memory is refused. */
-struct cuckoo *cuckoo_new(const struct filter_params *params, struct filter_mem *mem);
+struct cuckoo *cuckoo_new(const struct cuckoo_settings *settings, struct filter_mem *mem);
 void cuckoo_destroy(struct filter *filter);
 /* False changes nothing. */
 bool cuckoo_append_layer(struct cuckoo *cuckoo, struct cuckoo_shape table,

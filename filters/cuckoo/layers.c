@@ -3,19 +3,17 @@
 
 enum { FORMAT_VERSION = 1 };
 
-bool cuckoo_params_are_valid(const struct filter_params *params) {
-    return params->capacity > 0 && params->capacity <= CUCKOO_MAX_CAPACITY &&
-           params->error_rate >= CUCKOO_MIN_ERROR_RATE && params->error_rate < 1 &&
-           params->expansion <= FILTER_MAX_EXPANSION && params->window_ms == 0;
+bool cuckoo_growth_is_valid(const struct growth *growth) {
+    return growth->capacity <= CUCKOO_MAX_CAPACITY && growth->error_rate >= CUCKOO_MIN_ERROR_RATE;
 }
 
-struct cuckoo *cuckoo_new(const struct filter_params *params, struct filter_mem *mem) {
+struct cuckoo *cuckoo_new(const struct cuckoo_settings *settings, struct filter_mem *mem) {
     struct cuckoo *cuckoo = mem->allocate(mem, sizeof *cuckoo);
     if (!cuckoo) return NULL;
     cuckoo->base.engine = &cuckoo_engine;
     cuckoo->base.mem = mem;
-    cuckoo->base.hash_size = hash_size_for_rate(params->error_rate);
-    cuckoo->params = *params;
+    cuckoo->base.hash_size = hash_size_for_rate(settings->growth.error_rate);
+    cuckoo->settings = *settings;
     return cuckoo;
 }
 
@@ -68,13 +66,9 @@ void cuckoo_drop_layer(struct cuckoo *cuckoo, size_t index) {
 void cuckoo_encode(const struct filter *filter, struct encoder *header) {
     const struct cuckoo *cuckoo = (const struct cuckoo *)filter;
     encode_uint(header, FORMAT_VERSION, 1);
-    encode_uint(header, cuckoo->params.capacity, 8);
-    encode_double(header, cuckoo->params.error_rate);
-    encode_uint(header, cuckoo->params.seed, 8);
-    encode_uint(header, cuckoo->params.expansion, 4);
-    encode_uint(header, cuckoo->params.nonscaling, 1);
-    encode_uint(header, cuckoo->params.bucket_size, 4);
-    encode_uint(header, cuckoo->params.max_iterations, 4);
+    growth_encode(&cuckoo->settings.growth, header);
+    encode_uint(header, cuckoo->settings.bucket_size, 4);
+    encode_uint(header, cuckoo->settings.max_iterations, 4);
     encode_uint(header, cuckoo->items, 8);
     encode_uint(header, cuckoo->deletes, 8);
     encode_uint(header, cuckoo->layer_count, 1);
@@ -97,24 +91,6 @@ struct stored_layer {
     uint64_t used, swept;
 };
 
-static bool decode_flag(struct decoder *header) {
-    uint64_t flag = decode_uint(header, 1);
-    if (flag > 1) header->failed = true;
-    return flag == 1;
-}
-
-static bool decode_params(struct decoder *header, struct filter_params *params) {
-    *params = (struct filter_params){.kind = FILTER_CUCKOO, .layout = FILTER_NATIVE};
-    params->capacity = decode_uint(header, 8);
-    params->error_rate = decode_double(header);
-    params->seed = decode_uint(header, 8);
-    params->expansion = (uint32_t)decode_uint(header, 4);
-    params->nonscaling = decode_flag(header);
-    params->bucket_size = (uint32_t)decode_uint(header, 4);
-    params->max_iterations = (uint32_t)decode_uint(header, 4);
-    return cuckoo_params_are_valid(params);
-}
-
 static bool decode_layer(struct decoder *header, struct stored_layer *layer) {
     layer->table.capacity = decode_uint(header, 8);
     layer->table.half = (uint32_t)decode_uint(header, 4);
@@ -123,18 +99,20 @@ static bool decode_layer(struct decoder *header, struct stored_layer *layer) {
     layer->swept = decode_uint(header, 8);
     layer->repeats.first_entries = (uint32_t)decode_uint(header, 4);
     layer->repeats.segments = (uint8_t)decode_uint(header, 1);
-    layer->repeats.dense = decode_flag(header);
-    return !header->failed && cuckoo_shape_is_valid(layer->table) &&
+    uint64_t dense = decode_uint(header, 1);
+    layer->repeats.dense = dense;
+    return !header->failed && dense <= 1 && cuckoo_shape_is_valid(layer->table) &&
            repeats_shape_is_valid(layer->repeats, layer->table) &&
            layer->used <= layer->table.capacity && layer->swept <= cuckoo_shape_bytes(layer->table);
 }
 
 enum filter_status cuckoo_decode(struct decoder *header, struct filter_mem *mem,
                                  struct filter **out) {
-    *out = NULL;
-    struct filter_params params;
-    if (decode_uint(header, 1) != FORMAT_VERSION || !decode_params(header, &params))
-        return FILTER_BAD_DATA;
+    if (decode_uint(header, 1) != FORMAT_VERSION) return FILTER_BAD_DATA;
+    struct cuckoo_settings settings = {.growth = growth_decode(header)};
+    if (!cuckoo_growth_is_valid(&settings.growth)) return FILTER_BAD_DATA;
+    settings.bucket_size = (uint32_t)decode_uint(header, 4);
+    settings.max_iterations = (uint32_t)decode_uint(header, 4);
     uint64_t items = decode_uint(header, 8), deletes = decode_uint(header, 8);
     size_t count = decode_uint(header, 1);
     if (count == 0 || count > CUCKOO_MAX_LAYERS || (items | deletes) > INT64_MAX / 2)
@@ -143,18 +121,15 @@ enum filter_status cuckoo_decode(struct decoder *header, struct filter_mem *mem,
     for (size_t i = 0; i < count; i++)
         if (!decode_layer(header, &stored[i])) return FILTER_BAD_DATA;
 
-    struct cuckoo *cuckoo = cuckoo_new(&params, mem);
+    struct cuckoo *cuckoo = cuckoo_new(&settings, mem);
     if (!cuckoo) return FILTER_NO_MEMORY;
     cuckoo->items = items;
     cuckoo->deletes = deletes;
     for (size_t i = 0; i < count; i++) {
-        if (!cuckoo_append_layer(cuckoo, stored[i].table, stored[i].repeats)) {
-            cuckoo_destroy(&cuckoo->base);
-            return FILTER_NO_MEMORY;
-        }
+        if (!cuckoo_append_layer(cuckoo, stored[i].table, stored[i].repeats))
+            return engine_hand_over(&cuckoo->base, FILTER_NO_MEMORY, out);
         cuckoo->layers[i].used = stored[i].used;
         cuckoo->layers[i].swept = stored[i].swept;
     }
-    *out = &cuckoo->base;
-    return FILTER_OK;
+    return engine_hand_over(&cuckoo->base, FILTER_OK, out);
 }
