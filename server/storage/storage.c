@@ -1,0 +1,251 @@
+/* Joins the write log and the saver to the loop, and decides when a snapshot is due. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/base/memory.h"
+#include "server/storage/state.h"
+
+enum { TICK_MS = 100, SECOND_US = 1000 * 1000, RETRY_STEP_SECONDS = 5, RETRY_MOST_SECONDS = 60 };
+
+static void on_step(uv_idle_t *handle);
+
+/* While a script is stuck, the loop may turn in the middle of it. */
+static bool inside_command(const struct storage *storage) {
+    return storage->dispatcher->gates[GATE_BUSY] != NULL;
+}
+
+/* Brings the acknowledged offset, the gate and the stepper in line with what has happened. */
+static void settle(void *context) {
+    struct storage *storage = context;
+    struct dispatcher *dispatcher = storage->dispatcher;
+    uint64_t safe = write_log_safe_offset(&storage->log);
+    if (safe > dispatcher->journal->acknowledged && !saver_is_behind(&storage->saver))
+        dispatcher->journal->acknowledged = safe;
+
+    dispatcher->gates[GATE_LOG_FAILING] = storage->log.error ? storage->refusal : NULL;
+    if (storage->log.error)
+        snprintf(storage->refusal, sizeof storage->refusal,
+                 "MISCONF Errors writing to the AOF file: %s", strerror(storage->log.error));
+
+    if (saver_has_work(&storage->saver) && !inside_command(storage))
+        uv_idle_start(&storage->stepper, on_step);
+    else
+        uv_idle_stop(&storage->stepper);
+}
+
+static void on_step(uv_idle_t *handle) {
+    struct storage *storage = handle->data;
+    if (!inside_command(storage)) saver_step(&storage->saver);
+    settle(storage);
+}
+
+static void on_batch(struct journal_subscriber *subscriber, struct slice batch, bool gap) {
+    struct storage *storage = CONTAINER_OF(subscriber, struct storage, subscriber);
+    write_log_append(&storage->log, batch, gap);
+    settle(storage);
+}
+
+static bool save_rule_is_met(const struct storage *storage) {
+    const struct save_rules *save = &storage->dispatcher->settings->save;
+    uint64_t changes = storage->dispatcher->journal->changes - storage->saver.saved_changes;
+    int64_t seconds = (clock_unix_ms() - storage->saver.saved_ms) / 1000;
+    for (size_t i = 0; i < save->count; i++)
+        if (changes >= (uint64_t)save->rules[i].changes && seconds >= save->rules[i].seconds)
+            return true;
+    return false;
+}
+
+static bool log_is_too_long(const struct storage *storage) {
+    const struct settings *settings = storage->dispatcher->settings;
+    double bytes = (double)storage->log.bytes;
+    double percentage = (double)settings->auto_aof_rewrite_percentage;
+    return percentage > 0 && bytes > (double)settings->auto_aof_rewrite_min_size &&
+           bytes >= (double)storage->saver.saved_size * percentage / 100;
+}
+
+static bool disk_lacks_data(const struct storage *storage) {
+    return write_log_needs_snapshot(&storage->log) ||
+           storage->saver.saved_changes < storage->changes_to_save;
+}
+
+/* A failing disk is left alone at least half of the time, and longer unless writes are waiting. */
+static bool may_retry(const struct saver *saver, bool urgent) {
+    if (saver->failures_in_a_row == 0) return true;
+    uint64_t seconds = urgent ? 1 : saver->failures_in_a_row * RETRY_STEP_SECONDS;
+    if (seconds > RETRY_MOST_SECONDS) seconds = RETRY_MOST_SECONDS;
+    int64_t waited = clock_steady_us() - saver->ended_us;
+    return waited >= (int64_t)seconds * SECOND_US && waited >= saver->last_duration_us;
+}
+
+static void save_if_due(struct storage *storage) {
+    bool urgent = disk_lacks_data(storage);
+    if (saver_is_active(&storage->saver) || !may_retry(&storage->saver, urgent)) return;
+    if (log_is_too_long(storage) || write_log_needs_snapshot(&storage->log))
+        storage_request_snapshot(storage, &storage->rewrite);
+    else if (urgent || save_rule_is_met(storage))
+        storage->saver.wanted = true;
+}
+
+static void on_tick(uv_timer_t *handle) {
+    struct storage *storage = handle->data;
+    write_log_tick(&storage->log);
+    save_if_due(storage);
+    settle(storage);
+}
+
+static void tick_soon(struct storage *storage) {
+    uv_timer_start(&storage->ticker, on_tick, 0, TICK_MS);
+}
+
+/* The change takes effect outside the command, when it can no longer be undone. */
+static bool on_settings(void *context, struct error *error) {
+    (void)error;
+    tick_soon(context);
+    return true;
+}
+
+struct storage *storage_open_disk(uv_loop_t *loop, struct dispatcher *dispatcher,
+                                  struct disk *disk, struct error *error) {
+    struct storage *storage = memory_allocate(sizeof *storage);
+    if (!storage) {
+        error_set(error, "out of memory");
+        return NULL;
+    }
+    storage->dispatcher = dispatcher;
+    storage->disk = disk;
+    storage->subscriber.receive = on_batch;
+    list_init(&storage->subscriber.link);
+    uv_timer_init(loop, &storage->ticker);
+    uv_idle_init(loop, &storage->stepper);
+    storage->ticker.data = storage->stepper.data = storage;
+    storage->open_handles = 2;
+    storage->log_worker = worker_start(loop, settle, storage);
+    storage->snapshot_worker = worker_start(loop, settle, storage);
+    storage->log = (struct write_log){.disk = disk,
+                                      .worker = storage->log_worker,
+                                      .settings = dispatcher->settings,
+                                      .journal = dispatcher->journal,
+                                      .queue = EMPTY_BUFFER};
+    saver_init(&storage->saver, dispatcher->keyspace, dispatcher->journal, &storage->log,
+               storage->snapshot_worker);
+    bool started = (storage->log_worker && storage->snapshot_worker) ||
+                   error_set(error, "cannot start the threads that write to the disk");
+    if (!started || !storage_load(storage, error)) {
+        storage_close(storage);
+        return NULL;
+    }
+    list_append(&dispatcher->journal->subscribers, &storage->subscriber.link);
+    storage_register_commands(storage);
+    tick_soon(storage);
+    settle(storage);
+    return storage;
+}
+
+struct disk *storage_open_folder(const char *path, enum disk_access access, struct error *error) {
+    struct disk *disk;
+    int status = disk_open_folder(path, access, &disk);
+    if (status == EWOULDBLOCK)
+        error_set(error, "the data folder %s is in use by another process", path);
+    else if (status != 0)
+        error_set(error, "cannot open the data folder %s: %s", path, strerror(status));
+    return disk;
+}
+
+struct storage *storage_open(uv_loop_t *loop, struct dispatcher *dispatcher, struct config *config,
+                             struct error *error) {
+    /* A limit on file size should fail the write, like a full disk, and not end the process. */
+    signal(SIGXFSZ, SIG_IGN);
+    struct disk *disk = storage_open_folder(dispatcher->settings->dir, DISK_OWN, error);
+    if (!disk) return NULL;
+    struct storage *storage = storage_open_disk(loop, dispatcher, disk, error);
+    if (!storage) {
+        disk->destroy(disk);
+        return NULL;
+    }
+    storage->owns_disk = true;
+    config_listen(config, on_settings, storage);
+    return storage;
+}
+
+bool storage_save_now(struct storage *storage, struct error *error) {
+    saver_cancel(&storage->saver);
+    storage->saver.wanted = true;
+    saver_run(&storage->saver);
+    settle(storage);
+    return storage->saver.last_status == 0 ||
+           error_set(error, "cannot save the snapshot %s/" SNAPSHOT_NAME ": %s",
+                     storage->dispatcher->settings->dir, strerror(storage->saver.last_status));
+}
+
+bool storage_finish(struct storage *storage, enum final_save save, struct error *error) {
+    const struct settings *settings = storage->dispatcher->settings;
+    /* Half a script must reach neither the log nor a snapshot. */
+    bool mid_script = inside_command(storage);
+    if (!mid_script) journal_flush(storage->dispatcher->journal);
+    bool logged = write_log_flush(&storage->log);
+    settle(storage);
+    if (save == FINAL_SAVE_NEVER) return true;
+    bool asked = save == FINAL_SAVE_ALWAYS || settings->save.count > 0;
+    if (!asked && (logged || !settings->appendonly)) return true;
+    bool saved = mid_script ? error_set(error, "cannot save while a script is running")
+                            : storage_save_now(storage, error);
+    return saved || (logged && save != FINAL_SAVE_ALWAYS);
+}
+
+static void on_closed(uv_handle_t *handle) {
+    struct storage *storage = handle->data;
+    if (--storage->open_handles == 0) memory_free(storage);
+}
+
+void storage_close(struct storage *storage) {
+    if (!storage) return;
+    list_remove(&storage->subscriber.link);
+    if (storage->snapshot_worker) saver_stop(&storage->saver);
+    /* Detached, so that nothing more is acknowledged while the workers finish. */
+    write_log_detach(&storage->log);
+    worker_stop(storage->snapshot_worker);
+    worker_stop(storage->log_worker);
+    storage->dispatcher->gates[GATE_LOG_FAILING] = NULL;
+    if (storage->owns_disk) storage->disk->destroy(storage->disk);
+    uv_close((uv_handle_t *)&storage->ticker, on_closed);
+    uv_close((uv_handle_t *)&storage->stepper, on_closed);
+}
+
+void storage_request_snapshot(struct storage *storage, struct snapshot_request *request) {
+    list_append(&storage->saver.waiting, &request->link);
+    storage->saver.wanted = true;
+    settle(storage);
+}
+
+void storage_cancel_request(struct snapshot_request *request) {
+    if (request->link.next) list_remove(&request->link);
+}
+
+int storage_open_snapshot(struct storage *storage, int *fd, uint64_t *size) {
+    *size = storage->saver.saved_size;
+    return storage->disk->open(storage->disk, SNAPSHOT_NAME, DISK_READ, fd);
+}
+
+void storage_adopt(struct storage *storage, struct keyspace *copy) {
+    struct journal *journal = storage->dispatcher->journal;
+    journal_flush(journal);
+    saver_cancel(&storage->saver);
+    write_log_detach(&storage->log);
+    keyspace_adopt(storage->dispatcher->keyspace, copy);
+    storage->changes_to_save = ++journal->changes;
+    storage->saver.holds_copy = storage->saver.wanted = true;
+    settle(storage);
+}
+
+bool storage_holds_copy(const struct storage *storage) {
+    return storage->saver.holds_copy;
+}
+
+void storage_forget_copy(struct storage *storage) {
+    if (storage->saver.holds_copy) write_log_note_promotion(&storage->log);
+    storage->saver.holds_copy = false;
+    settle(storage);
+}

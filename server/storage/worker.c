@@ -1,0 +1,117 @@
+#include "server/storage/worker.h"
+
+#include "server/base/memory.h"
+
+struct worker {
+    uv_async_t wake_loop;
+    uv_thread_t thread;
+    void (*progressed)(void *context);
+    void *context;
+    size_t outstanding; /* The loop's own count. */
+
+    uv_mutex_t lock; /* Guards the rest. */
+    uv_cond_t changed;
+    struct list waiting, finished;
+    bool stopping;
+};
+
+static struct job *take_first(struct list *jobs) {
+    if (list_is_empty(jobs)) return NULL;
+    struct job *job = CONTAINER_OF(jobs->next, struct job, link);
+    list_remove(&job->link);
+    return job;
+}
+
+static void work(void *argument) {
+    struct worker *worker = argument;
+    uv_mutex_lock(&worker->lock);
+    while (!worker->stopping) {
+        struct job *job = take_first(&worker->waiting);
+        if (!job) {
+            uv_cond_wait(&worker->changed, &worker->lock);
+            continue;
+        }
+        uv_mutex_unlock(&worker->lock);
+        job->run(job);
+        uv_mutex_lock(&worker->lock);
+        list_append(&worker->finished, &job->link);
+        uv_mutex_unlock(&worker->lock);
+        uv_cond_broadcast(&worker->changed);
+        uv_async_send(&worker->wake_loop);
+        uv_mutex_lock(&worker->lock);
+    }
+    uv_mutex_unlock(&worker->lock);
+}
+
+static void collect(struct worker *worker) {
+    for (;;) {
+        uv_mutex_lock(&worker->lock);
+        struct job *job = take_first(&worker->finished);
+        uv_mutex_unlock(&worker->lock);
+        if (!job) break;
+        worker->outstanding--;
+        job->done(job);
+    }
+    worker->progressed(worker->context);
+}
+
+static void on_wake(uv_async_t *handle) {
+    collect(handle->data);
+}
+
+static void on_closed(uv_handle_t *handle) {
+    struct worker *worker = handle->data;
+    uv_cond_destroy(&worker->changed);
+    uv_mutex_destroy(&worker->lock);
+    memory_free(worker);
+}
+
+struct worker *worker_start(uv_loop_t *loop, void (*progressed)(void *context), void *context) {
+    struct worker *worker = memory_allocate(sizeof *worker);
+    if (!worker) return NULL;
+    worker->progressed = progressed;
+    worker->context = context;
+    list_init(&worker->waiting);
+    list_init(&worker->finished);
+    if (uv_mutex_init(&worker->lock) != 0 || uv_cond_init(&worker->changed) != 0 ||
+        uv_async_init(loop, &worker->wake_loop, on_wake) != 0) {
+        memory_free(worker);
+        return NULL;
+    }
+    worker->wake_loop.data = worker;
+    if (uv_thread_create(&worker->thread, work, worker) == 0) return worker;
+    uv_close((uv_handle_t *)&worker->wake_loop, on_closed);
+    return NULL;
+}
+
+void worker_stop(struct worker *worker) {
+    if (!worker) return;
+    worker_drain(worker);
+    uv_mutex_lock(&worker->lock);
+    worker->stopping = true;
+    uv_cond_broadcast(&worker->changed);
+    uv_mutex_unlock(&worker->lock);
+    uv_thread_join(&worker->thread);
+    uv_close((uv_handle_t *)&worker->wake_loop, on_closed);
+}
+
+void worker_submit(struct worker *worker, struct job *job) {
+    worker->outstanding++;
+    uv_mutex_lock(&worker->lock);
+    list_append(&worker->waiting, &job->link);
+    uv_mutex_unlock(&worker->lock);
+    uv_cond_broadcast(&worker->changed);
+}
+
+bool worker_wait(struct worker *worker) {
+    if (worker->outstanding == 0) return false;
+    uv_mutex_lock(&worker->lock);
+    while (list_is_empty(&worker->finished)) uv_cond_wait(&worker->changed, &worker->lock);
+    uv_mutex_unlock(&worker->lock);
+    collect(worker);
+    return true;
+}
+
+void worker_drain(struct worker *worker) {
+    while (worker_wait(worker)) continue;
+}

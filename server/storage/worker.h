@@ -1,0 +1,25 @@
+/* server/storage/worker.h: a thread that does jobs in order. Only the loop's thread calls these. */
+#pragma once
+
+#include <uv.h>
+
+#include "server/base/list.h"
+
+/* Belongs to the worker from worker_submit until `done` is called. */
+struct job {
+    struct list link;
+    void (*run)(struct job *job);  /* On the worker's thread. */
+    void (*done)(struct job *job); /* On the loop's. */
+};
+
+struct worker;
+
+/* `progressed` is called on the loop's thread after jobs are done. NULL without resources. */
+struct worker *worker_start(uv_loop_t *loop, void (*progressed)(void *context), void *context);
+/* Finishes every job first. The memory goes once the loop has run. Accepts NULL. */
+void worker_stop(struct worker *worker);
+
+void worker_submit(struct worker *worker, struct job *job);
+/* Blocks until a job is done. False, at once, if there is none. */
+bool worker_wait(struct worker *worker);
+void worker_drain(struct worker *worker);
