@@ -13,7 +13,7 @@ enum {
 
 static atomic_size_t used, peak;
 static atomic_long successes_left = -1;
-static atomic_size_t limit;
+static atomic_size_t limit, last_refusal;
 static _Thread_local unsigned suspensions;
 
 static void count_gain(size_t size) {
@@ -144,7 +144,20 @@ void memory_set_limit(size_t bytes) {
 
 bool memory_has_room(size_t size) {
     size_t most = memory_limit();
-    return most == 0 || suspensions > 0 || (size <= most && memory_used() <= most - size);
+    if (most == 0 || suspensions > 0) return true;
+    if (size > most) return false;
+    if (memory_used() <= most - size) return true;
+    last_refusal = size;
+    return false;
+}
+
+bool memory_is_overdrawn(size_t held) {
+    size_t most = memory_limit();
+    return held > (1 << 20) && most > 0 && memory_used() > most + most / 4 + (64 << 20);
+}
+
+size_t memory_take_refusal(void) {
+    return atomic_exchange_explicit(&last_refusal, 0, memory_order_relaxed);
 }
 
 void memory_suspend_limit(void) {

@@ -24,6 +24,11 @@ size_t memory_resident(void);
 size_t memory_limit(void);
 void memory_set_limit(size_t bytes); /* 0 for none. */
 bool memory_has_room(size_t size);
+/* Whether a client that ties up `held` bytes of buffers must let go, to save the process: it holds
+ * over 1 MiB while the total is past the limit by a quarter and 64 MiB. */
+bool memory_is_overdrawn(size_t held);
+/* The size that the limit last refused, once; then 0. Eviction uses it to let a retry succeed. */
+size_t memory_take_refusal(void);
 
 /* Data that has been accepted once (the log, a primary's stream) must not be refused. Nests,
  * and holds for the calling thread only. */

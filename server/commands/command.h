@@ -66,8 +66,14 @@ struct command_entry {
     size_t id;                          /* Its index in dispatcher.commands. */
     const struct command_entry *parent; /* Of a subcommand. */
     bool is_container;
+    size_t name_len;
+    char implied_name[24]; /* Holds row.name for an implied row. */
     struct command_stats stats;
 };
+
+enum { COMMAND_NAME_SIZE = 48 };
+/* As people write it, "CLIENT LIST", into COMMAND_NAME_SIZE bytes. */
+void command_name_in_capitals(const struct command_entry *command, char *out);
 
 enum call_origin {
     CALL_IN_TRANSACTION = 1 << 0,

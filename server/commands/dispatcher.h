@@ -68,6 +68,9 @@ struct command_entry *dispatcher_find(struct dispatcher *dispatcher, struct slic
 struct command_entry *dispatcher_resolve(struct dispatcher *dispatcher, const struct slice *argv,
                                          size_t argc);
 
+/* The error of the first closed gate that stops a command with these flags, or NULL. */
+const char *dispatcher_gate_error(const struct dispatcher *dispatcher, unsigned flags);
+
 /* `session` is overwritten. Without a host it is internal: not listed, and its owner empties its
  * reply. */
 void dispatcher_open_session(struct dispatcher *dispatcher, struct session *session,

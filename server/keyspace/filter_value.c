@@ -12,7 +12,7 @@ enum change_tag {
     CHANGE_REBUILD_ABORT,
 };
 
-enum { MIRROR_BATCH = 1024 };
+enum { REBUILD_PART = 1024 };
 
 const struct value_type *filter_value_type(enum filter_kind kind) {
     if (kind == FILTER_BLOOM) return &bloom_type;
@@ -64,14 +64,6 @@ void rebuild_start(struct keyspace *keyspace, struct entry *entry, struct filter
     commit_tagged(journal, size, 1);
 }
 
-void rebuild_insert(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
-                    size_t count, uint8_t *outcomes) {
-    struct filter_change change;
-    struct filter_journal *journal = begin_change(&change, keyspace, entry, CHANGE_REPLACEMENT);
-    filter_advance(entry->value.replacement, keyspace_time(keyspace));
-    filter_insert(entry->value.replacement, filter_items(items), count, false, outcomes, journal);
-}
-
 void rebuild_end(struct keyspace *keyspace, struct entry *entry, bool commit) {
     struct filter_change change;
     struct filter_journal *journal = begin_change(
@@ -83,17 +75,24 @@ void rebuild_end(struct keyspace *keyspace, struct entry *entry, bool commit) {
     if (reserve_tagged(journal, 0)) commit_tagged(journal, 0, 1);
 }
 
-static void mirror(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
-                   size_t count) {
-    uint8_t outcomes[MIRROR_BATCH];
-    for (size_t done = 0; done < count; done += MIRROR_BATCH) {
-        size_t part = count - done < MIRROR_BATCH ? count - done : MIRROR_BATCH;
-        rebuild_insert(keyspace, entry, items + done, part, outcomes);
+bool rebuild_insert(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
+                    size_t count, size_t *added) {
+    struct filter_change change;
+    struct filter_journal *journal = begin_change(&change, keyspace, entry, CHANGE_REPLACEMENT);
+    struct filter *replacement = entry->value.replacement;
+    filter_advance(replacement, keyspace_time(keyspace));
+    uint8_t outcomes[REBUILD_PART];
+    *added = 0;
+    for (size_t done = 0; done < count; done += REBUILD_PART) {
+        size_t part = count - done < REBUILD_PART ? count - done : REBUILD_PART;
+        filter_insert(replacement, filter_items(items + done), part, false, outcomes, journal);
         if (first_refusal(outcomes, part) < part) {
             rebuild_end(keyspace, entry, false);
-            return;
+            return false;
         }
+        for (size_t i = 0; i < part; i++) *added += outcomes[i];
     }
+    return true;
 }
 
 void filter_value_insert(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
@@ -101,7 +100,8 @@ void filter_value_insert(struct keyspace *keyspace, struct entry *entry, const s
     struct filter_change change;
     struct filter_journal *journal = filter_value_change(&change, keyspace, entry);
     filter_insert(entry->value.filter, filter_items(items), count, only_absent, outcomes, journal);
-    if (entry->value.replacement) mirror(keyspace, entry, items, count);
+    size_t added;
+    if (entry->value.replacement) rebuild_insert(keyspace, entry, items, count, &added);
 }
 
 /* `keys` holds sized names. */

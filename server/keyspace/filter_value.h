@@ -20,8 +20,7 @@ struct filter_change {
 struct filter_journal *filter_value_change(struct filter_change *change, struct keyspace *keyspace,
                                            struct entry *entry);
 
-/* As filter_insert. During a rebuild the items also go into the replacement; if that cannot take
- * one, the rebuild is abandoned, so that it can never be committed without it. */
+/* As filter_insert. During a rebuild every item also goes to rebuild_insert. */
 void filter_value_insert(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
                          size_t count, bool only_absent, uint8_t *outcomes);
 
@@ -31,8 +30,10 @@ enum filter_status filter_value_merge(struct keyspace *keyspace, struct entry *e
 
 /* Takes over `replacement`, which is new and empty. */
 void rebuild_start(struct keyspace *keyspace, struct entry *entry, struct filter *replacement);
-void rebuild_insert(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
-                    size_t count, uint8_t *outcomes);
+/* False if the replacement could not take an item. The rebuild has been aborted then, so that it
+ * can never be committed without that item. */
+bool rebuild_insert(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
+                    size_t count, size_t *added);
 void rebuild_end(struct keyspace *keyspace, struct entry *entry, bool commit);
 
 _Static_assert(sizeof(struct slice) == sizeof(struct filter_item) &&
@@ -51,4 +52,8 @@ static inline size_t first_refusal(const uint8_t *outcomes, size_t count) {
     size_t i = 0;
     while (outcomes[i] <= FILTER_ITEM_ADDED) i++;
     return i;
+}
+
+static inline bool value_is_filter(const struct value *value) {
+    return value->type->id <= VALUE_CUCKOO;
 }

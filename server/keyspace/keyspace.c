@@ -101,6 +101,7 @@ static struct entry *store(struct keyspace *keyspace, unsigned db, struct slice 
         table_insert(&database->keys, &entry->node, key);
     }
     entry->value = value;
+    entry->sheltered = false;
     expiry_set(&database->expiring, entry, expires_ms);
     watch_disturb(keyspace, entry);
     return entry;
@@ -148,6 +149,7 @@ bool keyspace_move(struct keyspace *keyspace, struct entry *entry, unsigned db, 
     struct entry *moved = store(keyspace, db, key, entry->value, entry->expires_ms);
     if (!gains) memory_resume_limit();
     if (!moved) return false;
+    moved->sheltered = true;
     effect_transfer(keyspace, EFFECT_MOVE, entry, moved);
     entry->value.type = NULL;
     unlink_entry(keyspace, entry);
@@ -160,11 +162,13 @@ bool keyspace_copy(struct keyspace *keyspace, struct entry *entry, unsigned db, 
     if (!memory_has_room(type->memory(&entry->value))) return false;
     if (type->copy(&entry->value, &value) != VALUE_OK) return false;
     struct entry *copy = store(keyspace, db, key, value, entry->expires_ms);
-    if (copy)
-        effect_transfer(keyspace, EFFECT_COPY, entry, copy);
-    else
+    if (!copy) {
         type->release(&value);
-    return copy != NULL;
+        return false;
+    }
+    copy->sheltered = true;
+    effect_transfer(keyspace, EFFECT_COPY, entry, copy);
+    return true;
 }
 
 void keyspace_flush(struct keyspace *keyspace, unsigned db) {
