@@ -1,7 +1,5 @@
 #include "filters/engine.h"
 
-#pragma weak counting_engine
-
 const struct filter_engine *engine_by_id(uint64_t id) {
     switch (id) {
     case ENGINE_BLOOM: return &bloom_engine;
