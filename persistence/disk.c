@@ -74,7 +74,8 @@ static int real_sync(struct disk *disk, int file) {
 
 static int real_write_back(struct disk *disk, int file, uint64_t offset, uint64_t size) {
     (void)disk;
-    int status = status_of(sync_file_range(file, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE));
+    int status =
+        status_of(sync_file_range(file, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE));
     if (status == 0 && offset > 0)
         status = status_of(sync_file_range(file, 0, (off_t)offset, SYNC_FILE_RANGE_WAIT_BEFORE));
     /* Sandboxes may lack the call. A real error must be passed on: `sync` would not repeat it. */
@@ -189,7 +190,8 @@ static int parts_after(const struct iovec *parts, int count, size_t skip, struct
         size_t gone = skip < parts[i].iov_len ? skip : parts[i].iov_len;
         skip -= gone;
         if (gone < parts[i].iov_len)
-            rest[kept++] = (struct iovec){(char *)parts[i].iov_base + gone, parts[i].iov_len - gone};
+            rest[kept++] =
+                (struct iovec){(char *)parts[i].iov_base + gone, parts[i].iov_len - gone};
     }
     return kept;
 }

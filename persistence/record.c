@@ -71,8 +71,9 @@ static enum record_status hold(struct record_reader *reader, uint64_t size) {
     while (reader->disk && held(reader) < size) {
         if (!make_room(reader, READ_SIZE)) return RECORD_ERROR;
         size_t got = 0;
-        reader->error = reader->disk->read(reader->disk, reader->file, reader->offset + held(reader),
-                                           reader->bytes + reader->end, READ_SIZE, &got);
+        reader->error =
+            reader->disk->read(reader->disk, reader->file, reader->offset + held(reader),
+                               reader->bytes + reader->end, READ_SIZE, &got);
         if (reader->error != 0) return RECORD_ERROR;
         if (got == 0) break;
         reader->end += got;

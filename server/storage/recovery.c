@@ -4,11 +4,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "persistence/record.h"
-#include "server/base/clock.h"
 #include "server/base/memory.h"
-#include "server/base/random.h"
 #include "server/storage/format.h"
+
+enum { TIDY_INTERVAL = 256 << 10 }; /* Bytes of log. */
 
 static bool complain(const struct recovery *recovery, const char *name, const struct error *cause,
                      struct error *error) {
@@ -93,6 +92,7 @@ bool recovery_load_snapshot(struct recovery *recovery, struct keyspace *keyspace
                               : unreadable(status, &cause);
     if (loader && snapshot_loader_header(loader)) {
         recovery->snapshot = *snapshot_loader_header(loader);
+        recovery->databases = recovery->snapshot.databases;
         recovery->holds_copy = recovery->snapshot.flags & SNAPSHOT_COPY;
     }
     recovery->damaged = loader && snapshot_loader_met_damage(loader);
@@ -107,17 +107,18 @@ bool recovery_read_snapshot_header(struct recovery *recovery, struct error *erro
     struct file_header header;
     struct error cause;
     int file;
-    int status = open_with_header(recovery->disk, SNAPSHOT_NAME, &file, &recovery->snapshot_size, &bytes);
+    int status =
+        open_with_header(recovery->disk, SNAPSHOT_NAME, &file, &recovery->snapshot_size, &bytes);
     disk_close(recovery->disk, &file);
-    if (status != 0) return unreadable(status, &cause) || complain(recovery, SNAPSHOT_NAME, &cause, error);
+    if (status != 0)
+        return unreadable(status, &cause) || complain(recovery, SNAPSHOT_NAME, &cause, error);
     if (file_header_decode(bytes.data, bytes.size, FILE_SNAPSHOT, &header) == HEADER_OK)
         recovery->snapshot = header;
     return true;
 }
 
-/* Fills in the log's id and size. Follow it with close_log, even after a failure. */
-static bool open_log(struct recovery *recovery, struct found_log *log, struct record_reader *reader,
-                     struct error *cause) {
+bool recovery_begin_log(struct recovery *recovery, struct found_log *log,
+                        struct record_reader *reader, struct error *cause) {
     *reader = (struct record_reader){
         .resize = memory_resize, .disk = recovery->disk, .offset = FILE_HEADER_SIZE};
     struct log_name name = log_name_of(log->identity.number);
@@ -126,18 +127,18 @@ static bool open_log(struct recovery *recovery, struct found_log *log, struct re
     if (status != 0) return unreadable(status, cause);
     struct file_header header;
     enum header_status decoded = file_header_decode(bytes.data, bytes.size, FILE_LOG, &header);
+    reader->salt = log->identity.id = header.log.id;
     if (decoded != HEADER_OK) {
         recovery->damaged = decoded != HEADER_NEWER;
         return header_complaint(decoded, &header, cause);
     }
     if (header.log.number != log->identity.number)
         return damaged_at(recovery, 0, "its header has another log's number", cause);
-    reader->salt = log->identity.id = header.log.id;
     recovery->databases = header.databases;
     return true;
 }
 
-static void close_log(struct record_reader *reader) {
+void recovery_end_log(struct record_reader *reader) {
     record_reader_release(reader);
     disk_close(reader->disk, &reader->file);
 }
@@ -150,7 +151,8 @@ static bool replay_batch(struct recovery *recovery, struct keyspace *keyspace,
         log->batches++;
         recovery->batches++;
         /* Flushed keys would otherwise pile up until the loop runs. */
-        while (keyspace_tidy(keyspace, SIZE_MAX)) continue;
+        if (log->sound_size % TIDY_INTERVAL + RECORD_HEADER_SIZE + record.size >= TIDY_INTERVAL)
+            keyspace_tidy(keyspace, SIZE_MAX);
         return true;
     }
     if (status == VALUE_NO_MEMORY) return error_set(cause, "cannot be loaded: out of memory");
@@ -197,8 +199,9 @@ static bool replay_records(struct recovery *recovery, struct keyspace *keyspace,
     if (status == RECORD_END) return true;
     enum record_fault fault = record_diagnose(reader, status);
     if (fault == FAULT_UNREADABLE) return unreadable(reader->error, cause);
-    if (fault == FAULT_DAMAGE) return damaged_at(recovery, log->sound_size, "wrong checksum", cause);
-    recovery->torn_bytes += log->size - log->sound_size;
+    if (fault == FAULT_DAMAGE)
+        return damaged_at(recovery, log->sound_size, "wrong checksum", cause);
+    log->lost_bytes = log->size - log->sound_size;
     return true;
 }
 
@@ -206,7 +209,7 @@ static bool replay_records(struct recovery *recovery, struct keyspace *keyspace,
 static bool replay_log(struct recovery *recovery, struct keyspace *keyspace, struct found_log *log,
                        struct log_identity *link, struct error *cause) {
     struct record_reader reader;
-    bool ok = open_log(recovery, log, &reader, cause);
+    bool ok = recovery_begin_log(recovery, log, &reader, cause);
     if (ok && log->identity.number != FIRST_LOG_NUMBER && log->identity.id != link->id) {
         recovery->damaged = true;
         ok = error_set(cause, "does not continue the file before it; they are from different "
@@ -219,27 +222,47 @@ static bool replay_log(struct recovery *recovery, struct keyspace *keyspace, str
         ok = replay_records(recovery, keyspace, log, &reader, link, cause);
         recovery->log_bytes += log->sound_size - FILE_HEADER_SIZE;
     }
-    close_log(&reader);
+    recovery_end_log(&reader);
     return ok;
 }
 
-/* A log outside the chain is harmless unless it has an anchor, which proves that the chain once
- * led to it. */
-static bool find_anchor(struct recovery *recovery, struct found_log *log, bool *anchored,
-                        struct error *cause) {
-    struct record_reader reader;
-    bool ok = open_log(recovery, log, &reader, cause);
+bool recovery_find_anchor(const struct record_reader *from, bool *anchored, struct error *cause) {
+    struct record_reader reader = {.resize = from->resize,
+                                   .disk = from->disk,
+                                   .file = from->file,
+                                   .salt = from->salt,
+                                   .offset = from->offset};
     enum record_status status = RECORD_OK;
-    while (ok && !*anchored && status == RECORD_OK) {
+    for (*anchored = false; !*anchored && status == RECORD_OK;) {
         struct record record = {0};
         status = record_read(&reader, &record);
         *anchored = record.type == RECORD_TYPE_ANCHOR;
         if (status == RECORD_BAD_HEADER || status == RECORD_BAD_PAYLOAD)
             status = record_skip_damage(&reader);
-        if (status == RECORD_ERROR) ok = unreadable(reader.error, cause);
     }
-    close_log(&reader);
+    record_reader_release(&reader);
+    return status != RECORD_ERROR || unreadable(reader.error, cause);
+}
+
+/* A log outside the chain is harmless unless it has an anchor. */
+static bool examine_stray(struct recovery *recovery, struct found_log *log, bool *anchored,
+                          struct error *cause) {
+    struct record_reader reader;
+    bool ok = recovery_begin_log(recovery, log, &reader, cause) &&
+              recovery_find_anchor(&reader, anchored, cause);
+    recovery_end_log(&reader);
+    log->role = LOG_STRAY;
+    if (ok) log->lost_bytes = log->size - FILE_HEADER_SIZE;
     return ok;
+}
+
+/* Its size is only for show, so a failure does not matter. */
+void recovery_note_covered(struct recovery *recovery, struct found_log *log) {
+    struct log_name name = log_name_of(log->identity.number);
+    int file;
+    open_to_read(recovery->disk, name.text, &file, &log->size);
+    disk_close(recovery->disk, &file);
+    log->role = LOG_COVERED;
 }
 
 /* `wanted` is the log that should have come next, or 0 if the last one names none. */
@@ -259,13 +282,13 @@ static bool complain_of_gap(struct recovery *recovery, uint64_t wanted, struct e
     return complain_of_log(recovery, wanted, &cause, error);
 }
 
-static struct log_identity first_link(const struct recovery *recovery) {
+struct log_identity recovery_first_log(const struct recovery *recovery) {
     return recovery->has_snapshot ? recovery->snapshot.log
                                   : (struct log_identity){.number = FIRST_LOG_NUMBER};
 }
 
 bool recovery_replay(struct recovery *recovery, struct keyspace *keyspace, struct error *error) {
-    struct log_identity link = first_link(recovery);
+    struct log_identity link = recovery_first_log(recovery);
     size_t count;
     struct found_log *logs = recovery_logs(recovery, &count);
     for (size_t i = 0; i < count; i++) {
@@ -273,17 +296,15 @@ bool recovery_replay(struct recovery *recovery, struct keyspace *keyspace, struc
         uint64_t number = log->identity.number;
         struct error cause;
         bool anchored = false;
-        if (number < first_link(recovery).number) {
-            log->role = LOG_COVERED;
+        if (number < recovery_first_log(recovery).number) {
+            recovery_note_covered(recovery, log);
         } else if (number == link.number) {
             if (!replay_log(recovery, keyspace, log, &link, &cause))
                 return complain_of_log(recovery, number, &cause, error);
         } else {
-            if (!find_anchor(recovery, log, &anchored, &cause))
+            if (!examine_stray(recovery, log, &anchored, &cause))
                 return complain_of_log(recovery, number, &cause, error);
             if (anchored) return complain_of_gap(recovery, link.number, error);
-            log->role = LOG_STRAY;
-            recovery->torn_bytes += log->size - FILE_HEADER_SIZE;
         }
     }
     /* A snapshot may stand alone, as a backup does. A log that names its successor may not. */
@@ -297,61 +318,16 @@ uint64_t recovery_highest_number(const struct recovery *recovery) {
     return highest > recovery->snapshot.log.number ? highest : recovery->snapshot.log.number;
 }
 
-bool recovery_lacks_log(const struct recovery *recovery) {
-    return (recovery->snapshot.flags & SNAPSHOT_LOGGED) && !recovery->last_log;
-}
-
-static int tidy_log(struct disk *disk, const struct found_log *log) {
-    struct log_name name = log_name_of(log->identity.number);
-    if (log->role != LOG_CHAINED) return disk->remove(disk, name.text);
-    bool torn = log->sound_size < log->size;
-    int file;
-    int status = disk->open(disk, name.text, torn ? DISK_WRITE : DISK_READ, &file);
-    if (status == 0 && torn) status = disk->truncate(disk, file, log->sound_size);
-    if (status == 0) status = disk->sync(disk, file);
-    disk_close(disk, &file);
-    return status;
-}
-
-bool recovery_tidy(struct recovery *recovery, struct error *error) {
-    struct disk *disk = recovery->disk;
-    disk->remove(disk, SNAPSHOT_TEMPORARY_NAME);
-    disk->remove(disk, LOG_TEMPORARY_NAME);
+uint64_t recovery_torn_bytes(const struct recovery *recovery) {
     size_t count;
     const struct found_log *logs = recovery_logs(recovery, &count);
-    /* The snapshot's name must be durable before the logs that it covers go. */
-    int status = count > 0 ? disk->sync_folder(disk) : 0;
-    for (size_t i = 0; i < count && status == 0; i++) status = tidy_log(disk, &logs[i]);
-    return status == 0 || error_set(error, "cannot tidy the write logs in %s: %s", recovery->path,
-                                    strerror(status));
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < count; i++) bytes += logs[i].lost_bytes;
+    return bytes;
 }
 
-struct log_file *recovery_open_log(struct recovery *recovery, unsigned databases,
-                                   struct error *error) {
-    struct disk *disk = recovery->disk;
-    struct log_file opened = {.identity = first_link(recovery), .size = FILE_HEADER_SIZE};
-    if (recovery->last_log) {
-        opened.identity = recovery->last_log->identity;
-        opened.size = recovery->last_log->sound_size;
-    } else if (!recovery->has_snapshot) {
-        opened.identity.id = random_u64();
-    }
-    struct log_name name = log_name_of(opened.identity.number);
-    struct file_header header = {
-        .databases = databases, .log = opened.identity, .created_ms = clock_unix_ms()};
-    struct log_file *log = memory_allocate(sizeof *log);
-    int status = ENOMEM;
-    if (log)
-        status = recovery->last_log ? disk->open(disk, name.text, DISK_WRITE, &opened.file)
-                                    : folder_create_log(disk, &header, &opened.file);
-    if (status == 0) {
-        *log = opened;
-        return log;
-    }
-    memory_free(log);
-    error_set(error, "cannot open the write log %s/%s: %s", recovery->path, name.text,
-              strerror(status));
-    return NULL;
+bool recovery_lacks_log(const struct recovery *recovery) {
+    return (recovery->snapshot.flags & SNAPSHOT_LOGGED) && !recovery->last_log;
 }
 
 void recovery_release(struct recovery *recovery) {

@@ -2,6 +2,7 @@
  * logs that starts there. */
 #pragma once
 
+#include "persistence/record.h"
 #include "server/storage/snapshot_loader.h"
 #include "server/storage/write_log.h"
 
@@ -16,12 +17,13 @@ struct found_log {
     struct log_identity identity;
     enum log_role role;
     uint64_t size, sound_size, batches;
+    uint64_t lost_bytes; /* A torn tail, or all that a stray log holds. */
 };
 
 struct recovery {
     /* Set these, and zero the rest. */
     struct disk *disk;
-    const char *path; /* Of the folder, for messages. */
+    const char *path;                 /* Of the folder, for messages. */
     struct snapshot_salvage *salvage; /* Usually NULL. */
 
     struct buffer logs; /* struct found_log, by rising number. */
@@ -30,9 +32,8 @@ struct recovery {
     uint64_t snapshot_size;
     struct found_log *last_log; /* Of the chain, if there is one. */
     uint64_t log_bytes, batches;
-    uint64_t torn_bytes;  /* What an interrupted write left after the last sound record. */
-    bool damaged;         /* A failure was the files' fault, not the machine's or the settings'. */
-    uint32_t databases;   /* The setting under which the latest data was written. */
+    bool damaged;       /* A failure was the files' fault, not the machine's or the settings'. */
+    uint32_t databases; /* The setting under which the latest data was written. */
 };
 
 /* The three steps, in order. None of them changes the folder. `keyspace` is empty and has no
@@ -47,7 +48,11 @@ bool recovery_replay(struct recovery *recovery, struct keyspace *keyspace, struc
 bool recovery_read_snapshot_header(struct recovery *recovery, struct error *error);
 
 struct found_log *recovery_logs(const struct recovery *recovery, size_t *count);
+/* Where the chain starts. Without a snapshot, the id is not known. */
+struct log_identity recovery_first_log(const struct recovery *recovery);
 uint64_t recovery_highest_number(const struct recovery *recovery);
+/* What interrupted writes left after the last sound record. */
+uint64_t recovery_torn_bytes(const struct recovery *recovery);
 /* The snapshot was written with a log after it, and none is there. */
 bool recovery_lacks_log(const struct recovery *recovery);
 
@@ -56,5 +61,16 @@ bool recovery_tidy(struct recovery *recovery, struct error *error);
 /* After that, opens the log that the next batch belongs in, creating it if need be. */
 struct log_file *recovery_open_log(struct recovery *recovery, unsigned databases,
                                    struct error *error);
+
+/* The steps of recovery_replay, which a salvage shares. Messages are predicates. */
+
+/* Fills in the log's id and size. If only its header is damaged, the reader can still be tried.
+ * Follow it with recovery_end_log, even after a failure. */
+bool recovery_begin_log(struct recovery *recovery, struct found_log *log,
+                        struct record_reader *reader, struct error *cause);
+void recovery_end_log(struct record_reader *reader);
+/* An anchor proves that the chain once led to this log. The reader stays where it was. */
+bool recovery_find_anchor(const struct record_reader *reader, bool *anchored, struct error *cause);
+void recovery_note_covered(struct recovery *recovery, struct found_log *log);
 
 void recovery_release(struct recovery *recovery);

@@ -1,4 +1,5 @@
-/* server/storage/saver.h: takes snapshots, one at a time, in steps between the loop's other work. */
+/* server/storage/saver.h: takes snapshots, one at a time, in steps between the loop's other work.
+ */
 #pragma once
 
 #include "server/storage/copies.h"

@@ -156,8 +156,7 @@ static enum value_status load_item(struct snapshot_loader *loader, struct decode
 static enum value_status load_finish(struct snapshot_loader *loader, struct decoder *in) {
     uint64_t keys = decode_uint(in, 8);
     if (in->failed || in->left > 0 || keys < loader->keys) return VALUE_BAD_DATA;
-    if (!loader->damaged && (keys != loader->keys || loader->still_open > 0))
-        return VALUE_BAD_DATA;
+    if (!loader->damaged && (keys != loader->keys || loader->still_open > 0)) return VALUE_BAD_DATA;
     if (loader->salvage) {
         loader->salvage->count_known = true;
         loader->salvage->keys_lost = keys - loader->keys;

@@ -29,19 +29,22 @@ static bool read_folder(struct recovery *recovery, struct keyspace *keyspace, st
 }
 
 static void report(const struct recovery *recovery, uint64_t keys, int64_t started_us) {
-    const struct found_log *last = recovery->last_log;
-    if (recovery->torn_bytes > 0 && last) {
-        struct log_name name = log_name_of(last->identity.number);
-        log_write(LOG_WARNING,
-                  "The write log has a torn tail, left by a crash in the middle of a write. "
-                  "Dropped %" PRIu64 " bytes after offset %" PRIu64 " of %s/%s.",
-                  recovery->torn_bytes, last->sound_size, recovery->path, name.text);
+    size_t count;
+    const struct found_log *logs = recovery_logs(recovery, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct log_name name = log_name_of(logs[i].identity.number);
+        if (logs[i].lost_bytes > 0)
+            log_write(LOG_WARNING,
+                      "The write log has a torn tail, left by a crash in the middle of a write. "
+                      "Dropped %" PRIu64 " bytes after offset %" PRIu64 " of %s/%s.",
+                      logs[i].lost_bytes, logs[i].size - logs[i].lost_bytes, recovery->path,
+                      name.text);
     }
     if (recovery_lacks_log(recovery))
         log_write(LOG_WARNING,
                   "No write log follows the snapshot. That is right for a restored backup; "
                   "otherwise the changes since the snapshot are missing.");
-    if (recovery->has_snapshot || last)
+    if (recovery->has_snapshot || recovery->last_log)
         log_write(LOG_NOTICE,
                   "Loaded %" PRIu64 " keys from %" PRIu64 " bytes of snapshot and %" PRIu64
                   " bytes of write log in %" PRId64 " ms.",

@@ -24,8 +24,8 @@ struct storage {
 };
 
 /* As storage_open, on a disk that the caller keeps until after storage_close. */
-struct storage *storage_open_disk(uv_loop_t *loop, struct dispatcher *dispatcher,
-                                  struct disk *disk, struct error *error);
+struct storage *storage_open_disk(uv_loop_t *loop, struct dispatcher *dispatcher, struct disk *disk,
+                                  struct error *error);
 
 /* Loads or imports the data, and starts the write log. */
 bool storage_load(struct storage *storage, struct error *error);

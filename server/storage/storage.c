@@ -107,8 +107,8 @@ static bool on_settings(void *context, struct error *error) {
     return true;
 }
 
-struct storage *storage_open_disk(uv_loop_t *loop, struct dispatcher *dispatcher,
-                                  struct disk *disk, struct error *error) {
+struct storage *storage_open_disk(uv_loop_t *loop, struct dispatcher *dispatcher, struct disk *disk,
+                                  struct error *error) {
     struct storage *storage = memory_allocate(sizeof *storage);
     if (!storage) {
         error_set(error, "out of memory");

@@ -52,8 +52,8 @@ struct write_log {
     } sync;
 };
 
-/* Fill in the first four fields and `queue`, and zero the rest. Then call this, with the last log of the chain
- * if there is one to go on with. */
+/* Fill in the first four fields and `queue`, and zero the rest. Then call this, with the last log
+ * of the chain if there is one to go on with. */
 void write_log_start(struct write_log *log, struct log_file *file);
 
 /* Takes what a journal_subscriber receives. */
