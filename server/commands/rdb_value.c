@@ -148,11 +148,13 @@ enum rdb_outcome rdb_value_read(struct rdb_reader *reader, unsigned type, struct
     return RDB_VALUE_FOREIGN;
 }
 
-bool rdb_payload_is_foreign(struct slice payload) {
+bool rdb_payload_is_foreign(struct slice payload, char type_name[TYPE_NAME_SIZE]) {
     struct rdb_reader reader = {.memory = (const uint8_t *)payload.data, .left = payload.len};
     unsigned type = rdb_read_fixed(&reader, 1);
+    snprintf(type_name, TYPE_NAME_SIZE, "%s", rdb_type_name(type));
     if (type != RDB_MODULE) return rdb_type_is_collection(type);
     struct rdb_module module = rdb_read_module(&reader);
+    snprintf(type_name, TYPE_NAME_SIZE, "%s", module.name);
     return !reader.problem && !is_filter(&module);
 }
 

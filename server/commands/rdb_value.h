@@ -20,8 +20,9 @@ enum rdb_outcome rdb_value_read(struct rdb_reader *reader, unsigned type, struct
                                 char type_name[TYPE_NAME_SIZE]);
 /* The type byte and the body. A filter must not be loading. */
 void rdb_value_write(struct rdb_writer *writer, const struct value *value);
-/* Whether a DUMP payload is of a type that we lack, by its first bytes alone. */
-bool rdb_payload_is_foreign(struct slice payload);
+/* Whether a DUMP payload is of a type that we lack, by its first bytes alone. If so, it names
+ * the type. */
+bool rdb_payload_is_foreign(struct slice payload, char type_name[TYPE_NAME_SIZE]);
 
 static inline struct slice slice_of_rdb(struct rdb_bytes bytes) {
     return (struct slice){bytes.data, bytes.len};

@@ -12,7 +12,7 @@
 #define HYPERLOGLOG_MAGIC "HYLL"
 enum { HYPERLOGLOG_HEADER_SIZE = 16 };
 
-static void tally_add(struct tally *tally, const char *type) {
+void tally_add(struct tally *tally, const char *type) {
     size_t row = 0;
     while (row < tally->row_count && row + 1 < TALLY_TYPES &&
            strcmp(tally->rows[row].type, type) != 0)
@@ -66,6 +66,12 @@ static void store(struct import *import, const struct rdb_key *key, struct value
         rdb_fail_memory(reader);
 }
 
+static void count_skipped(struct import *import, const struct rdb_key *key, const char *type) {
+    tally_add(&import->skipped, type);
+    if (import->note_skipped && !import->note_skipped(import->context, key, type))
+        rdb_fail_memory(&import->file.reader);
+}
+
 static void import_key(struct import *import, const struct rdb_key *key,
                        char type_name[TYPE_NAME_SIZE]) {
     struct rdb_reader *reader = &import->file.reader;
@@ -77,11 +83,11 @@ static void import_key(struct import *import, const struct rdb_key *key,
     }
     struct value value;
     enum rdb_outcome outcome = rdb_value_read(reader, key->type, &value, type_name);
-    if (outcome == RDB_VALUE_FOREIGN) tally_add(&import->skipped, type_name);
+    if (outcome == RDB_VALUE_FOREIGN) count_skipped(import, key, type_name);
     if (outcome != RDB_VALUE_TAKEN) return;
     if (import->following && is_hyperloglog(&value)) {
         value.type->release(&value);
-        tally_add(&import->skipped, "hyperloglog");
+        count_skipped(import, key, HYPERLOGLOG_TYPE);
     } else {
         store(import, key, value);
     }

@@ -10,6 +10,8 @@
  * leaves some of the keys in `into`. */
 bool import_rdb(struct keyspace *into, const char *path, struct error *error);
 
+#define HYPERLOGLOG_TYPE "hyperloglog"
+
 enum { TALLY_TYPES = 16 };
 
 /* Keys by type. Types that find no row count as "other". */
@@ -22,6 +24,7 @@ struct tally {
     uint64_t keys;
 };
 
+void tally_add(struct tally *tally, const char *type);
 /* Appends "type=keys,type=keys". */
 void tally_write(const struct tally *tally, struct buffer *out);
 
@@ -35,6 +38,9 @@ struct import {
     bool done;
     struct tally taken, skipped;
     uint64_t expired;
+    /* Optional; set it after import_begin. False means that memory ran out. */
+    bool (*note_skipped)(void *context, const struct rdb_key *key, const char *type);
+    void *context;
 };
 
 /* `input` has `size` bytes from its present position, and stays the caller's. Whatever the result,
