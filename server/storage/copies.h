@@ -32,6 +32,8 @@ int storage_open_snapshot(struct storage *storage, int *fd, uint64_t *size);
  * starts at once and is retried until it works. Meanwhile, with the write log on,
  * journal.acknowledged stands still. A snapshot that is under way may fail with ECANCELED. */
 void storage_adopt(struct storage *storage, struct keyspace *copy);
+/* False from storage_adopt until that snapshot is in place. */
+bool storage_adoption_is_saved(const struct storage *storage);
 
 /* Whether the data is a complete copy from a primary: true from storage_adopt until
  * storage_forget_copy. The mark is stored with the data, so it is right after a restart too. */

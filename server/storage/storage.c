@@ -67,8 +67,7 @@ static bool log_is_too_long(const struct storage *storage) {
 }
 
 static bool disk_lacks_data(const struct storage *storage) {
-    return write_log_needs_snapshot(&storage->log) ||
-           storage->saver.saved_changes < storage->changes_to_save;
+    return write_log_needs_snapshot(&storage->log) || !storage_adoption_is_saved(storage);
 }
 
 /* A failing disk is left alone at least half of the time, and longer unless writes are waiting. */
@@ -238,6 +237,10 @@ void storage_adopt(struct storage *storage, struct keyspace *copy) {
     storage->changes_to_save = ++journal->changes;
     storage->saver.holds_copy = storage->saver.wanted = true;
     settle(storage);
+}
+
+bool storage_adoption_is_saved(const struct storage *storage) {
+    return storage->saver.saved_changes >= storage->changes_to_save;
 }
 
 bool storage_holds_copy(const struct storage *storage) {
