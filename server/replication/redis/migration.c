@@ -111,7 +111,8 @@ bool migration_set_defaults(struct migration *migration, const struct slice *pai
                               &migration->dispatcher->settings->migration_source_defaults,
                               &defaults, error))
         return stop(migration, error);
-    *changed = !source_defaults_equal(&defaults, &migration->mirror.defaults);
+    *changed = migration->phase != PHASE_FOLLOWING ||
+               !source_defaults_equal(&defaults, &migration->mirror.defaults);
     migration->mirror.defaults = defaults;
     if (*changed) migration->phase = PHASE_SYNCING;
     return true;

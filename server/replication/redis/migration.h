@@ -21,8 +21,8 @@ void migration_destroy(struct migration *migration); /* Accepts NULL. */
 void migration_reset(struct migration *migration);
 
 /* Takes the names and values that the source answered, in turn; none if it refused. The setting
- * migration-source-defaults fills any gaps. *changed says that they differ from those of the last
- * call, in which case the link must ask for a full sync. */
+ * migration-source-defaults fills any gaps. *changed says that there is no copy yet that was made
+ * with these, in which case the link must ask for a full sync. */
 bool migration_set_defaults(struct migration *migration, const struct slice *pairs, size_t count,
                             bool *changed, struct error *error);
 
