@@ -1,0 +1,184 @@
+/* The `redis` table. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/base/log.h"
+#include "server/commands/acl.h"
+#include "server/scripting/conversion.h"
+#include "server/scripting/engine.h"
+#include "server/scripting/libraries.h"
+
+enum { NUMBER_TEXT_SIZE = 32 };
+
+static int return_error(lua_State *lua, const char *text) {
+    lua_pushstring(lua, text);
+    wrap_in_table(lua, "err");
+    return 1;
+}
+
+static int raise_error(lua_State *lua, const char *text) {
+    return_error(lua, text);
+    return lua_error(lua);
+}
+
+/* Lua's own 14 digits would lose part of an id. */
+static struct slice number_text(char *out, double number) {
+    if (fabs(number) < 0x1p63 && number == (double)(int64_t)number)
+        return slice_from_integer(out, (int64_t)number);
+    for (int digits = 15; digits <= 17; digits++) {
+        snprintf(out, NUMBER_TEXT_SIZE, "%.*g", digits, number);
+        if (strtod(out, NULL) == number) break;
+    }
+    char *padding = strstr(out, "e-0");
+    if (padding) memmove(padding + 2, padding + 3, strlen(padding + 2));
+    return slice_of(out);
+}
+
+/* The Lua arguments as a command's. NULL, with an error table pushed, if they are not one. */
+static const struct slice *gather_arguments(lua_State *lua, struct engine *engine, int count) {
+    if (count == 0) {
+        return_error(lua, "ERR Please specify at least one argument for this redis lib call");
+        return NULL;
+    }
+    void *room =
+        buffer_reserve(&engine->arguments, count * (sizeof(struct slice) + NUMBER_TEXT_SIZE));
+    if (!room) sandbox_stop_for_memory(&engine->sandbox);
+    struct slice *argv = room;
+    char *numbers = (char *)(argv + count);
+    for (int i = 0; i < count; i++) {
+        int type = lua_type(lua, i + 1);
+        if (type == LUA_TSTRING) {
+            argv[i].data = lua_tolstring(lua, i + 1, &argv[i].len);
+        } else if (type == LUA_TNUMBER) {
+            argv[i] = number_text(numbers + i * NUMBER_TEXT_SIZE, lua_tonumber(lua, i + 1));
+        } else {
+            return_error(lua, "ERR Lua redis lib command arguments must be strings or integers");
+            return NULL;
+        }
+    }
+    return argv;
+}
+
+/* Pushes the reply. False if that is an error. */
+static bool run_command(lua_State *lua) {
+    struct engine *engine = engine_of(sandbox_of(lua));
+    int count = lua_gettop(lua);
+    const struct slice *argv = gather_arguments(lua, engine, count);
+    if (!argv) return false;
+    struct reply *reply = &engine->reply;
+    reply->out.len = 0;
+    dispatcher_call(engine->run.call, engine->run.origin, argv, (size_t)count, reply);
+    if (reply->out.failed) sandbox_stop_for_memory(&engine->sandbox);
+    convert_from_reply(lua, reply);
+    return reply->out.data[0] != '-';
+}
+
+static int redis_call(lua_State *lua) {
+    return run_command(lua) ? 1 : lua_error(lua);
+}
+
+static int redis_pcall(lua_State *lua) {
+    run_command(lua);
+    return 1;
+}
+
+static int redis_acl_check_cmd(lua_State *lua) {
+    struct engine *engine = engine_of(sandbox_of(lua));
+    struct call call = *engine->run.call;
+    call.argc = (size_t)lua_gettop(lua);
+    if (!(call.argv = gather_arguments(lua, engine, lua_gettop(lua)))) return lua_error(lua);
+    const struct command_entry *command = dispatcher_resolve(call.dispatcher, call.argv, call.argc);
+    if (!command) return raise_error(lua, "ERR Invalid command passed to redis.acl_check_cmd()");
+    if (call.argc < (size_t)command->row.min_argc)
+        return raise_error(lua, "ERR Wrong number of args for redis.acl_check_cmd()");
+    call.command = &command->row;
+    call.origin |= engine->run.origin;
+    call.reply = &engine->reply;
+    call.reply->out.len = 0;
+    lua_pushboolean(lua, (command->row.flags & CMD_NO_AUTH) || !call.session->user ||
+                             acl_permits(call.dispatcher->acl, &call, command));
+    return 1;
+}
+
+static bool has_one_string(lua_State *lua) {
+    return lua_gettop(lua) == 1 && lua_type(lua, 1) == LUA_TSTRING;
+}
+
+static int redis_status_reply(lua_State *lua) {
+    if (!has_one_string(lua)) return return_error(lua, "ERR wrong number or type of arguments");
+    wrap_in_table(lua, "ok");
+    return 1;
+}
+
+/* The first word is the error's code, so a lone word gets one. */
+static int redis_error_reply(lua_State *lua) {
+    if (!has_one_string(lua)) return return_error(lua, "ERR wrong number or type of arguments");
+    const char *text = lua_tostring(lua, 1);
+    text += *text == '-';
+    return return_error(lua, strchr(text, ' ') ? text : lua_pushfstring(lua, "ERR %s", text));
+}
+
+static int redis_sha1hex(lua_State *lua) {
+    if (lua_gettop(lua) != 1) return raise_error(lua, "ERR wrong number of arguments");
+    char sha[SHA_DIGITS + 1];
+    if (!sha1_hex(lua_isstring(lua, 1) ? stack_slice(lua, 1) : SLICE(""), sha))
+        sandbox_stop_for_memory(sandbox_of(lua));
+    lua_pushstring(lua, sha);
+    return 1;
+}
+
+static int redis_log(lua_State *lua) {
+    int count = lua_gettop(lua);
+    if (count < 2) return raise_error(lua, "ERR redis.log() requires two arguments or more.");
+    lua_Number level = lua_isnumber(lua, 1) ? lua_tonumber(lua, 1) : -1;
+    if (!(level >= LOG_DEBUG && level <= LOG_WARNING))
+        return raise_error(lua, "ERR Invalid log level.");
+    char line[1024] = "";
+    size_t len = 0;
+    for (int i = 2; i <= count && len < sizeof line; i++)
+        if (lua_isstring(lua, i))
+            len += (size_t)snprintf(line + len, sizeof line - len, " %.*s", (int)sizeof line,
+                                    lua_tostring(lua, i));
+    log_write((enum log_level)level, "Script:%s", line);
+    return 0;
+}
+
+static int redis_setresp(lua_State *lua) {
+    if (lua_gettop(lua) != 1) return raise_error(lua, "ERR redis.setresp() requires one argument.");
+    lua_Number version = lua_tonumber(lua, 1);
+    if (version != 2 && version != 3) return raise_error(lua, "ERR RESP version must be 2 or 3.");
+    engine_of(sandbox_of(lua))->reply.version = (int)version;
+    return 0;
+}
+
+/* Effects are always what is replicated. */
+static int redis_replicate_commands(lua_State *lua) {
+    lua_pushboolean(lua, true);
+    return 1;
+}
+
+void redis_library_push(lua_State *lua) {
+    static const luaL_Reg functions[] = {
+        {"call", redis_call},
+        {"pcall", redis_pcall},
+        {"acl_check_cmd", redis_acl_check_cmd},
+        {"error_reply", redis_error_reply},
+        {"status_reply", redis_status_reply},
+        {"sha1hex", redis_sha1hex},
+        {"log", redis_log},
+        {"setresp", redis_setresp},
+        {"replicate_commands", redis_replicate_commands},
+        {0},
+    };
+    static const char *const levels[] = {[LOG_DEBUG] = "LOG_DEBUG",
+                                         [LOG_VERBOSE] = "LOG_VERBOSE",
+                                         [LOG_NOTICE] = "LOG_NOTICE",
+                                         [LOG_WARNING] = "LOG_WARNING"};
+    lua_newtable(lua);
+    luaL_register(lua, NULL, functions);
+    for (int level = LOG_DEBUG; level <= LOG_WARNING; level++) {
+        lua_pushinteger(lua, level);
+        lua_setfield(lua, -2, levels[level]);
+    }
+}

@@ -1,0 +1,229 @@
+/* EVAL, EVALSHA and SCRIPT. */
+#include "server/scripting/scripting.h"
+
+#include <inttypes.h>
+
+#include "server/base/memory.h"
+#include "server/scripting/engine.h"
+
+/* Shares of lua-memory-limit for the texts of scripts. */
+enum { EVICTABLE_DIVISOR = 8, PINNED_DIVISOR = 2 };
+
+enum { EVAL_BY_SHA = 1, EVAL_READ_ONLY = 2 };
+
+struct scripting {
+    struct engine engine;
+    struct script_cache cache;
+};
+
+/* Takes what comes before the next `separator` off *text. */
+static struct slice take_until(struct slice *text, char separator) {
+    const char *found = memchr(text->data, separator, text->len);
+    struct slice taken = {text->data, found ? (size_t)(found - text->data) : text->len};
+    size_t used = taken.len + (found != NULL);
+    *text = (struct slice){text->data + used, text->len - used};
+    return taken;
+}
+
+static bool read_flags(struct call *call, struct script *script, struct slice flags) {
+    while (flags.len > 0) {
+        struct slice flag = take_until(&flags, ',');
+        if (slice_is(flag, "no-writes")) {
+            script->no_writes = true;
+        } else if (!slice_is(flag, "allow-oom") && !slice_is(flag, "allow-stale") &&
+                   !slice_is(flag, "no-cluster") && !slice_is(flag, "allow-cross-slot-keys")) {
+            reply_error(call->reply, "ERR Unexpected flag in script shebang: %.*s",
+                        SLICE_PRINTF(flag));
+            return false;
+        }
+    }
+    return true;
+}
+
+/* "#!lua flags=no-writes,..." on the first line. False with an error replied. */
+static bool read_shebang(struct call *call, struct script *script) {
+    struct slice source = script_source(script);
+    if (!(script->has_shebang = strncmp(source.data, "#!", 2) == 0)) return true;
+    if (!strchr(source.data, '\n')) {
+        reply_error(call->reply, "ERR Invalid script shebang");
+        return false;
+    }
+    struct slice line = {source.data, strcspn(source.data, "\r\n")};
+    struct slice engine = take_until(&line, ' ');
+    if (!slice_equals(engine, SLICE("#!lua"))) {
+        reply_error(call->reply, "ERR Unexpected engine in script shebang: %.*s",
+                    SLICE_PRINTF(engine));
+        return false;
+    }
+    while (line.len > 0) {
+        struct slice option = take_until(&line, ' '), value = option;
+        if (option.len > 0 && !slice_equals(take_until(&value, '='), SLICE("flags"))) {
+            reply_error(call->reply, "ERR Unknown lua shebang option: %.*s", SLICE_PRINTF(option));
+            return false;
+        }
+        if (!read_flags(call, script, value)) return false;
+    }
+    return true;
+}
+
+/* A primary's commands pass the BUSY gate, but the interpreter cannot be entered twice. */
+static bool is_idle(struct call *call) {
+    const struct scripting *scripting = call->context;
+    if (scripting->engine.run.call)
+        reply_error(call->reply, "BUSY Redis is busy running a script.");
+    return !scripting->engine.run.call;
+}
+
+/* NULL with an error replied. */
+static struct script *find_or_compile(struct call *call, struct slice source) {
+    struct scripting *scripting = call->context;
+    struct script *script = cache_find_source(&scripting->cache, source);
+    if (script) return script;
+    if (!(script = cache_add(&scripting->cache, source))) {
+        call_fail_memory(call);
+    } else if (!read_shebang(call, script) || !engine_compile(&scripting->engine, call, script)) {
+        cache_remove(&scripting->cache, script);
+        return NULL;
+    }
+    cache_trim(&scripting->cache, (size_t)call->settings->lua_memory_limit / EVICTABLE_DIVISOR);
+    return script;
+}
+
+static bool read_key_count(struct call *call, size_t *out) {
+    int64_t count;
+    if (!call_integer(call, 2, &count)) return false;
+    *out = (size_t)count;
+    if (count < 0)
+        reply_error(call->reply, "ERR Number of keys can't be negative");
+    else if (*out > call->argc - 3)
+        reply_error(call->reply, "ERR Number of keys can't be greater than number of args");
+    return *out <= call->argc - 3;
+}
+
+static void cmd_eval(struct call *call) {
+    struct scripting *scripting = call->context;
+    bool read_only = call->command->variant & EVAL_READ_ONLY;
+    size_t key_count;
+    if (!is_idle(call) || !read_key_count(call, &key_count)) return;
+    struct script *script;
+    if (!(call->command->variant & EVAL_BY_SHA))
+        script = find_or_compile(call, call->argv[1]);
+    else if (!(script = cache_find_sha(&scripting->cache, call->argv[1])))
+        reply_error(call->reply, "NOSCRIPT No matching script. Please use EVAL.");
+    if (!script) return;
+    if (read_only && script->has_shebang && !script->no_writes)
+        reply_error(call->reply,
+                    "ERR Can not execute a script with write flag using *_ro command.");
+    else
+        engine_run(&scripting->engine, call, script, key_count, read_only || script->no_writes);
+}
+
+static void cmd_script_load(struct call *call) {
+    struct scripting *scripting = call->context;
+    struct script *script = is_idle(call) ? find_or_compile(call, call->argv[2]) : NULL;
+    if (!script) return;
+    if (cache_pin(&scripting->cache, script,
+                  (size_t)call->settings->lua_memory_limit / PINNED_DIVISOR))
+        reply_string(call->reply, script->sha);
+    else
+        reply_error(call->reply, "OOM loaded scripts fill half of lua-memory-limit; SCRIPT FLUSH "
+                                 "removes them");
+}
+
+static void cmd_script_exists(struct call *call) {
+    struct scripting *scripting = call->context;
+    reply_array(call->reply, call->argc - 2);
+    for (size_t i = 2; i < call->argc; i++)
+        reply_integer(call->reply, cache_find_sha(&scripting->cache, call->argv[i]) != NULL);
+}
+
+static void cmd_script_flush(struct call *call) {
+    struct scripting *scripting = call->context;
+    if (call->argc > 3 || (call->argc == 3 && !slice_is(call->argv[2], "sync") &&
+                           !slice_is(call->argv[2], "async"))) {
+        reply_error(call->reply, "ERR SCRIPT FLUSH only support SYNC|ASYNC option");
+    } else if (is_idle(call)) {
+        cache_clear(&scripting->cache);
+        reply_ok(call->reply);
+    }
+}
+
+static void cmd_script_kill(struct call *call) {
+    struct engine *engine = &((struct scripting *)call->context)->engine;
+    if (!engine->run.call) {
+        reply_error(call->reply, "NOTBUSY No scripts in execution right now.");
+    } else if (engine_has_written(engine)) {
+        reply_error(call->reply,
+                    "UNKILLABLE Sorry the script already executed write commands against the "
+                    "dataset. You can either wait the script termination or kill the server in a "
+                    "hard way using the SHUTDOWN NOSAVE command.");
+    } else {
+        engine->run.killed = true;
+        reply_ok(call->reply);
+    }
+}
+
+#define EVAL_SYNTAX " numkeys [key [key ...]] [arg [arg ...]]"
+
+/* clang-format off */
+static const struct command commands[] = {
+    {"eval", cmd_eval, 3, 0, CMD_NO_SCRIPT | CMD_GROWS, .keys = {.count_at = 2},
+     .syntax = "script" EVAL_SYNTAX, .summary = "Runs a Lua script."},
+    {"evalsha", cmd_eval, 3, 0, CMD_NO_SCRIPT | CMD_GROWS, .keys = {.count_at = 2},
+     .variant = EVAL_BY_SHA,
+     .syntax = "sha1" EVAL_SYNTAX, .summary = "Runs a cached Lua script."},
+    {"eval_ro", cmd_eval, 3, 0, CMD_NO_SCRIPT | CMD_READ, .keys = {.count_at = 2},
+     .variant = EVAL_READ_ONLY,
+     .syntax = "script" EVAL_SYNTAX, .summary = "Runs a Lua script that may not write."},
+    {"evalsha_ro", cmd_eval, 3, 0, CMD_NO_SCRIPT | CMD_READ, .keys = {.count_at = 2},
+     .variant = EVAL_BY_SHA | EVAL_READ_ONLY,
+     .syntax = "sha1" EVAL_SYNTAX, .summary = "Runs a cached Lua script that may not write."},
+    {"script|load", cmd_script_load, 3, 3, CMD_NO_SCRIPT,
+     .syntax = "script", .summary = "Caches a script until SCRIPT FLUSH, and returns its SHA-1."},
+    {"script|exists", cmd_script_exists, 3, 0, CMD_NO_SCRIPT,
+     .syntax = "sha1 [sha1 ...]", .summary = "Says which scripts are cached."},
+    {"script|flush", cmd_script_flush, 2, 0, CMD_NO_SCRIPT,
+     .syntax = "[ASYNC | SYNC]", .summary = "Empties the script cache."},
+    {"script|kill", cmd_script_kill, 2, 2, CMD_NO_SCRIPT | CMD_WHILE_BUSY,
+     .summary = "Stops the running script, unless it has written."},
+    {0},
+};
+/* clang-format on */
+
+static void write_memory_info(void *context, struct buffer *out) {
+    const struct scripting *scripting = context;
+    buffer_printf(out, "used_memory_lua:%zu\r\n", scripting->engine.sandbox.used);
+    buffer_printf(out, "used_memory_scripts:%zu\r\n", scripting->cache.bytes);
+    buffer_printf(out, "number_of_cached_scripts:%zu\r\n", scripting->cache.by_sha.count);
+}
+
+static void write_stats_info(void *context, struct buffer *out) {
+    const struct scripting *scripting = context;
+    buffer_printf(out, "evicted_scripts:%" PRIu64 "\r\n", scripting->cache.evictions);
+}
+
+struct scripting *scripting_open(struct dispatcher *dispatcher, bool (*serve_others)(void *context),
+                                 void *context) {
+    static const struct command_family family = {"scripting", commands};
+    struct scripting *scripting = memory_allocate(sizeof *scripting);
+    if (!scripting) return NULL;
+    scripting->engine.dispatcher = dispatcher;
+    scripting->engine.serve_others = serve_others;
+    scripting->engine.context = context;
+    if (!engine_open(&scripting->engine)) {
+        memory_free(scripting);
+        return NULL;
+    }
+    cache_init(&scripting->cache, &scripting->engine.sandbox);
+    dispatcher_register(dispatcher, &family, scripting);
+    dispatcher_add_info(dispatcher, (struct info_section){"Memory", write_memory_info, scripting});
+    dispatcher_add_info(dispatcher, (struct info_section){"Stats", write_stats_info, scripting});
+    return scripting;
+}
+
+void scripting_close(struct scripting *scripting) {
+    if (!scripting) return;
+    cache_clear(&scripting->cache);
+    engine_close(&scripting->engine);
+    memory_free(scripting);
+}
