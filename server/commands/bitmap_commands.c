@@ -27,6 +27,7 @@ static void cmd_setbit(struct call *call) {
     size_t at = offset / 8;
     if (!call_find_typed(call, 1, &string_type, &entry)) return;
     if (!entry && !(entry = call_extend_string(call, NULL, at + 1))) return;
+    entry->sheltered = true; /* A bitmap is no cache, even while its config hash is elsewhere. */
 
     uint8_t before = at < entry->value.string.size ? entry->value.string.bytes[at] : 0;
     char after = (char)(bit ? before | mask_of(offset) : before & ~mask_of(offset));

@@ -139,6 +139,8 @@ static void cmd_restore(struct call *call) {
                              false)) {
         call_fail_memory(call);
         return;
+    } else {
+        keyspace_peek(call->keyspace, call->session->db, call->argv[1])->sheltered = true;
     }
     reply_ok(call->reply);
 }

@@ -33,7 +33,7 @@ static bool has_config(struct search *search, const struct entry *entry, struct 
 static struct entry *probe(struct search *search, unsigned db, size_t index) {
     struct entry *entry = keyspace_expiring(search->keyspace, db, index);
     search->probes_left--;
-    bool evictable = entry->value.type == &string_type &&
+    bool evictable = entry->value.type == &string_type && !entry->sheltered &&
                      !has_config(search, entry, SLICE("{"), SLICE("}:config")) &&
                      !has_config(search, entry, SLICE(""), SLICE(":config"));
     return evictable ? entry : NULL;

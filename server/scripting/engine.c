@@ -183,7 +183,7 @@ static void enter_sandbox(struct engine *engine, void (*body)(struct sandbox *))
         lua_settop(sandbox->lua, SLOT_ERROR_HANDLER);
     }
     shrink_buffer(&engine->reply.out);
-    shrink_buffer(&engine->arguments);
+    shrink_buffer(&engine->scratch);
     engine->dispatcher->gates[GATE_BUSY] = NULL;
     run->call = NULL;
 }
@@ -208,7 +208,7 @@ void engine_run(struct engine *engine, struct call *call, struct script *script,
 }
 
 bool engine_open(struct engine *engine) {
-    engine->arguments = engine->reply.out = EMPTY_BUFFER;
+    engine->scratch = engine->reply.out = EMPTY_BUFFER;
     engine->sandbox.prepare = prepare_interpreter;
     engine->sandbox.on_tick = on_tick;
     return sandbox_open(&engine->sandbox);
@@ -216,6 +216,6 @@ bool engine_open(struct engine *engine) {
 
 void engine_close(struct engine *engine) {
     sandbox_close(&engine->sandbox);
-    buffer_release(&engine->arguments);
+    buffer_release(&engine->scratch);
     buffer_release(&engine->reply.out);
 }

@@ -22,9 +22,8 @@ struct engine {
     bool (*serve_others)(void *context);
     void *context;
     struct run run;
-    /* For redis.call. The reply's version is what redis.setresp chose. */
-    struct buffer arguments;
-    struct reply reply;
+    struct buffer scratch; /* For a library function that does not call back into Lua. */
+    struct reply reply;    /* For redis.call. Its version is what redis.setresp chose. */
 };
 
 /* Set `dispatcher`, `serve_others` and `context` first. False without resources. */

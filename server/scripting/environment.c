@@ -217,6 +217,8 @@ void environment_install(lua_State *lua) {
     publish(lua, "string");
     redis_library_push(lua);
     publish(lua, "redis");
+    json_library_push(lua);
+    publish(lua, "cjson");
 
     lua_pushvalue(lua, -1);
     make_view(lua);

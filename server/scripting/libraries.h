@@ -6,7 +6,8 @@
 /* Gives a new interpreter its read-only globals, and pushes the writable table behind them. */
 void environment_install(lua_State *lua);
 
-/* Pushes the `redis` table. */
+/* These push the tables `redis` and `cjson`. */
 void redis_library_push(lua_State *lua);
+void json_library_push(lua_State *lua);
 /* Sets find, match, gmatch and gsub in the table on top. Unlike LuaJIT's they can be stopped. */
 void patterns_install(lua_State *lua);

@@ -41,8 +41,9 @@ static const struct slice *gather_arguments(lua_State *lua, struct engine *engin
         return_error(lua, "ERR Please specify at least one argument for this redis lib call");
         return NULL;
     }
+    engine->scratch.len = 0;
     void *room =
-        buffer_reserve(&engine->arguments, count * (sizeof(struct slice) + NUMBER_TEXT_SIZE));
+        buffer_reserve(&engine->scratch, count * (sizeof(struct slice) + NUMBER_TEXT_SIZE));
     if (!room) sandbox_stop_for_memory(&engine->sandbox);
     struct slice *argv = room;
     char *numbers = (char *)(argv + count);
