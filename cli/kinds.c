@@ -1,0 +1,59 @@
+#include "cli/kinds.h"
+
+#include <stdlib.h>
+
+#include "cli/outcome.h"
+
+const struct kind kinds[KINDS] = {
+    [BLOOMERY_BLOOM] = {"bloom", "MBbloom--", "BF.RESERVE", "BF.INSERT", "BF.MEXISTS", "BF.STATS",
+                        "BF.SCANDUMP", "BF.LOADCHUNK"},
+    [BLOOMERY_COUNTING] = {"counting", "BloomeryC", "CBF.RESERVE", "CBF.MADD", "CBF.MEXISTS",
+                           "CBF.STATS", "CBF.SCANDUMP", "CBF.LOADCHUNK"},
+    [BLOOMERY_CUCKOO] = {"cuckoo", "MBbloomCF", "CF.RESERVE", "CF.INSERT", "CF.MEXISTS", "CF.STATS",
+                         "CF.SCANDUMP", "CF.LOADCHUNK"},
+};
+
+const struct kind *kind_by_type(const char *type) {
+    for (size_t i = 0; i < KINDS; i++)
+        if (strcmp(type, kinds[i].type) == 0) return &kinds[i];
+    return NULL;
+}
+
+bool kind_of_key(struct connection *connection, const char *key, const struct kind **out) {
+    redisReply *type =
+        connection_call(connection, REDIS_REPLY_STATUS, WORDS(SLICE("TYPE"), slice_of(key)));
+    if (!type) return false;
+    *out = kind_by_type(type->str);
+    bool fits = *out || strcmp(type->str, "none") == 0 ||
+                fail(EXIT_FAILED, "'%s' holds a %s, not a filter", key, type->str);
+    freeReplyObject(type);
+    return fits;
+}
+
+const struct kind *kind_of_filter(struct connection *connection, const char *key) {
+    const struct kind *kind = NULL;
+    if (kind_of_key(connection, key, &kind) && !kind)
+        fail(EXIT_FAILED, "there is no filter '%s'", key);
+    return kind;
+}
+
+static const redisReply *find_field(const redisReply *stats, const char *field) {
+    for (size_t i = 0; i + 1 < stats->elements; i += 2)
+        if (stats->element[i]->str && strcmp(stats->element[i]->str, field) == 0)
+            return stats->element[i + 1];
+    return NULL;
+}
+
+const char *stats_text(const redisReply *stats, const char *field) {
+    const redisReply *value = find_field(stats, field);
+    return value && value->str ? value->str : "";
+}
+
+double stats_double(const redisReply *stats, const char *field) {
+    return strtod(stats_text(stats, field), NULL);
+}
+
+uint64_t stats_integer(const redisReply *stats, const char *field) {
+    const redisReply *value = find_field(stats, field);
+    return value ? (uint64_t)value->integer : 0;
+}

@@ -1,0 +1,115 @@
+/* bloomery-tool: picks the subcommand. */
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/outcome.h"
+#include "cli/subcommands.h"
+
+static const struct subcommand {
+    const char *name;
+    void (*run)(const struct options *options);
+    const char *operands;
+    size_t least, most;
+    uint32_t options;
+    bool offline;
+    const char *summary, *details;
+} subcommands[] = {
+    {"size", run_size, "CAPACITY [RATE]", 1, 2, 0, true,
+     "Show the memory that each kind of filter needs",
+     "RATE is 0.1% by default.\n\n"
+     "  bloomery-tool size 10M 0.1%"},
+    {"load", run_load, "KEY [FILE]", 1, 2,
+     OPTION_BIT(OPTION_KIND) | OPTION_BIT(OPTION_CAPACITY) | OPTION_BIT(OPTION_RATE) |
+         OPTION_BIT(OPTION_REBUILD) | OPTION_BIT(OPTION_EXEC) | OPTION_BIT(OPTION_TRIM),
+     false, "Add items, one a line, or rebuild from them",
+     "Reads standard input if FILE is missing or -. Creates the filter if need be.\n"
+     "For a rebuild prefer --exec to a pipe: the command starts only once new adds\n"
+     "reach the replacement, and the swap happens only if the command succeeds.\n\n"
+     "  bloomery-tool load ids ids.txt --capacity 10M --rate 0.1%\n"
+     "  bloomery-tool load ids --rebuild --exec 'psql -Atc \"select id from users\"'"},
+    {"query", run_query, "KEY [FILE]", 1, 2,
+     OPTION_BIT(OPTION_ABSENT) | OPTION_BIT(OPTION_COUNT) | OPTION_BIT(OPTION_TRIM), false,
+     "Print the lines that are present, or absent",
+     "Reads standard input if FILE is missing or -. Exits with 1 if none is selected.\n\n"
+     "  bloomery-tool query crawled urls.txt --absent"},
+    {"status", run_status, "[PATTERN]", 0, 1, 0, false,
+     "Show each filter's fill and error rate, with advice",
+     "Covers every database unless one is named.\n\n"
+     "  bloomery-tool status 'user:*'"},
+    {"export", run_export, "KEY FILE", 2, 2, 0, false, "Save one filter to a file",
+     "FILE is replaced only by a whole dump; - is standard output.\n\n"
+     "  bloomery-tool export ids ids.filter"},
+    {"import", run_import, "KEY FILE", 2, 2, OPTION_BIT(OPTION_REPLACE), false,
+     "Create one filter from a file",
+     "FILE comes from export or libbloomery; - is standard input. KEY appears whole\n"
+     "or not at all.\n\n"
+     "  bloomery-tool import ids ids.filter --replace"},
+    {"check", run_check, "FOLDER", 1, 1, OPTION_BIT(OPTION_SALVAGE), true,
+     "Verify, describe or salvage a data folder",
+     "No server may be using FOLDER, which is never changed. Exits with 1 if it is\n"
+     "damaged.\n\n"
+     "  bloomery-tool check /var/lib/bloomery --salvage /var/lib/bloomery.new"},
+};
+
+enum { SUBCOMMANDS = sizeof subcommands / sizeof *subcommands };
+
+static void print_overview(void) {
+    puts("Usage: bloomery-tool SUBCOMMAND [OPTION...]\n");
+    for (size_t i = 0; i < SUBCOMMANDS; i++)
+        printf("  %-6s %-16s %s\n", subcommands[i].name, subcommands[i].operands,
+               subcommands[i].summary);
+    puts("\nFor a subcommand's own options and an example: bloomery-tool SUBCOMMAND --help");
+    options_print_own(0);
+    options_print_connection();
+    puts("\nExit status: 0 done, 1 nothing selected or damage found, 2 bad usage,\n"
+         "3 no connection or bad password, 4 any other failure.");
+}
+
+static void print_help(const struct subcommand *subcommand) {
+    printf("Usage: bloomery-tool %s %s [OPTION...]\n\n%s.\n%s\n", subcommand->name,
+           subcommand->operands, subcommand->summary, subcommand->details);
+    options_print_own(subcommand->options);
+    if (!subcommand->offline) options_print_connection();
+}
+
+static void dispatch(struct options *options) {
+    const char *name = options_operand(options, 0);
+    if (!name && options->values[OPTION_HELP]) {
+        print_overview();
+        return;
+    }
+    const struct subcommand *found = NULL;
+    for (size_t i = 0; name && i < SUBCOMMANDS; i++)
+        if (strcmp(name, subcommands[i].name) == 0) found = &subcommands[i];
+    if (!found) {
+        fail(EXIT_USAGE, "%s%s; try --help", name ? "unknown subcommand " : "no subcommand",
+             name ? name : "");
+        return;
+    }
+    options->operands++;
+    options->operand_count--;
+    if (options->values[OPTION_HELP])
+        print_help(found);
+    else if (options->operand_count < found->least || options->operand_count > found->most)
+        fail(EXIT_USAGE, "usage: bloomery-tool %s %s [OPTION...]", name, found->operands);
+    else if (options_suit(options, name, found->options))
+        found->run(options);
+}
+
+static void do_nothing(int number) {
+    (void)number;
+}
+
+int main(int argc, char **argv) {
+    /* Not SIG_IGN, which the command of --exec would inherit. */
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    struct options options;
+    if (!options_parse(argc, argv, &options)) return outcome_code();
+    if (options.values[OPTION_VERSION])
+        puts("bloomery-tool " BLOOMERY_VERSION);
+    else
+        dispatch(&options);
+    outcome_flush();
+    return outcome_code();
+}

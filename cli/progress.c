@@ -1,0 +1,32 @@
+#include "cli/progress.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+#include "cli/text.h"
+#include "server/base/clock.h"
+
+enum { REDRAW_US = 100000, BAR_WIDTH = 30 };
+#define ERASE_LINE "\r\033[K"
+
+static bool visible;
+
+void progress_show(uint64_t done, uint64_t total) {
+    static int64_t drawn_us;
+    int64_t now_us = clock_steady_us();
+    if ((visible && now_us - drawn_us < REDRAW_US) || !isatty(STDERR_FILENO)) return;
+    drawn_us = now_us;
+    visible = true;
+    if (total == 0) {
+        fprintf(stderr, ERASE_LINE "%s items", text_count(done).text);
+        return;
+    }
+    double share = (double)done / (double)total;
+    fprintf(stderr, ERASE_LINE "%s %3.0f%%  %s of %s items", text_bar(share, BAR_WIDTH).text,
+            100 * share, text_count(done).text, text_count(total).text);
+}
+
+void progress_erase(void) {
+    if (visible) fputs(ERASE_LINE, stderr);
+    visible = false;
+}

@@ -1,0 +1,149 @@
+#include "cli/survey.h"
+
+#include <stdlib.h>
+
+#include "cli/address.h"
+#include "cli/outcome.h"
+#include "cli/text.h"
+#include "server/base/memory.h"
+
+static void release_filter(struct surveyed *filter) {
+    memory_free((char *)filter->key.data);
+    memory_free(filter->problem);
+}
+
+void survey_release(struct survey *survey) {
+    for (size_t i = 0; i < survey->count; i++) release_filter(&survey->filters[i]);
+    memory_free(survey->filters);
+}
+
+static bool make_room(struct survey *survey) {
+    if (survey->count < survey->room) return true;
+    size_t room = 2 * survey->room + 16;
+    struct surveyed *filters = memory_resize(survey->filters, room * sizeof *filters);
+    if (!filters) return false;
+    survey->filters = filters;
+    survey->room = room;
+    return true;
+}
+
+static struct surveyed read_stats(const redisReply *stats) {
+    return (struct surveyed){.native = strcmp(stats_text(stats, "layout"), "native") == 0,
+                             .rebuilding = stats_integer(stats, "rebuilding"),
+                             .error_rate = stats_double(stats, "error_rate"),
+                             .estimated_error_rate = stats_double(stats, "estimated_error_rate"),
+                             .fill = stats_double(stats, "fill"),
+                             .bits_per_item = stats_double(stats, "bits_per_item"),
+                             .capacity = stats_integer(stats, "capacity"),
+                             .items = stats_integer(stats, "items"),
+                             .layers = stats_integer(stats, "layers"),
+                             .bytes = stats_integer(stats, "size"),
+                             .lookups = stats_integer(stats, "lookups"),
+                             .hits = stats_integer(stats, "hits"),
+                             .window_seconds = stats_integer(stats, "window_seconds"),
+                             .rebuild_capacity = stats_integer(stats, "rebuild_capacity")};
+}
+
+static bool record(struct survey *survey, int db, const struct kind *kind, struct slice key,
+                   const redisReply *stats) {
+    bool refused = stats->type == REDIS_REPLY_ERROR;
+    if (refused && strcmp(stats->str, "ERR not found") == 0) return true; /* Since the scan. */
+    if (refused && strstr(stats->str, "unknown command"))
+        return fail(EXIT_FAILED, "this server has no %s, so it is not Bloomery", kind->stats);
+    if (!make_room(survey)) return fail_memory();
+    struct surveyed *filter = &survey->filters[survey->count++];
+    *filter = read_stats(stats);
+    filter->db = db;
+    filter->kind = kind;
+    filter->key = (struct slice){memory_copy_text(key), key.len};
+    if (refused) filter->problem = memory_copy_text(reply_slice(stats));
+    return (filter->key.data && (!refused || filter->problem)) || fail_memory();
+}
+
+static bool describe_keys(struct survey *survey, struct connection *connection, int db,
+                          const struct kind *kind, const redisReply *keys) {
+    for (size_t i = 0; i < keys->elements; i++)
+        connection_queue(connection, WORDS(slice_of(kind->stats), reply_slice(keys->element[i])));
+    bool recorded = true;
+    for (size_t i = 0; i < keys->elements && recorded; i++) {
+        redisReply *stats = connection_receive(connection);
+        recorded = stats && record(survey, db, kind, reply_slice(keys->element[i]), stats);
+        freeReplyObject(stats);
+    }
+    return recorded;
+}
+
+static bool scan_kind(struct survey *survey, struct connection *connection, int db,
+                      const struct kind *kind, const char *pattern) {
+    struct label cursor = {"0"};
+    bool going;
+    do {
+        redisReply *page = connection_call(
+            connection, REDIS_REPLY_ARRAY,
+            WORDS(SLICE("SCAN"), slice_of(cursor.text), SLICE("MATCH"), slice_of(pattern),
+                  SLICE("COUNT"), SLICE("500"), SLICE("TYPE"), slice_of(kind->type)));
+        if (!page) return false;
+        going = page->elements == 2 && page->element[0]->str;
+        if (going) snprintf(cursor.text, sizeof cursor.text, "%s", page->element[0]->str);
+        going = going ? describe_keys(survey, connection, db, kind, page->element[1])
+                      : connection_reject(page);
+        freeReplyObject(page);
+    } while (going && strcmp(cursor.text, "0") != 0);
+    return going;
+}
+
+static bool scan_selected(struct survey *survey, struct connection *connection, int db,
+                          const char *pattern) {
+    for (size_t i = 0; i < KINDS; i++)
+        if (!scan_kind(survey, connection, db, &kinds[i], pattern)) return false;
+    return true;
+}
+
+static bool scan_all(struct survey *survey, struct connection *connection, const char *pattern) {
+    if (!scan_selected(survey, connection, 0, pattern)) return false;
+    connection_queue(connection, WORDS(SLICE("INFO"), SLICE("keyspace")));
+    redisReply *info = connection_receive(connection);
+    if (!info) return false;
+    if (info->type != REDIS_REPLY_STRING)
+        notify("warning: the server refuses INFO, so only database 0 is shown; -n names another");
+    bool going = true;
+    for (char *at = info->str; going && at && (at = strstr(at, "\ndb"));) {
+        int db = (int)strtol(at + strlen("\ndb"), &at, 10);
+        struct label number = text_integer((uint64_t)db);
+        going = db == 0 || (connection_do(connection, REDIS_REPLY_STATUS,
+                                          WORDS(SLICE("SELECT"), slice_of(number.text))) &&
+                            scan_selected(survey, connection, db, pattern));
+    }
+    freeReplyObject(info);
+    return going;
+}
+
+static int compare(const void *left, const void *right) {
+    const struct surveyed *a = left, *b = right;
+    if (a->db != b->db) return a->db < b->db ? -1 : 1;
+    int order = memcmp(a->key.data, b->key.data, a->key.len < b->key.len ? a->key.len : b->key.len);
+    return order ? order : (a->key.len > b->key.len) - (a->key.len < b->key.len);
+}
+
+/* SCAN may give a key twice. */
+static void sort_distinct(struct survey *survey) {
+    if (survey->count == 0) return;
+    qsort(survey->filters, survey->count, sizeof *survey->filters, compare);
+    size_t kept = 1;
+    for (size_t i = 1; i < survey->count; i++) {
+        if (compare(&survey->filters[kept - 1], &survey->filters[i]) == 0)
+            release_filter(&survey->filters[i]);
+        else
+            survey->filters[kept++] = survey->filters[i];
+    }
+    survey->count = kept;
+}
+
+bool survey_take(struct survey *survey, struct connection *connection, const char *pattern) {
+    *survey = (struct survey){0};
+    if (connection->db == NO_DB ? !scan_all(survey, connection, pattern)
+                                : !scan_selected(survey, connection, connection->db, pattern))
+        return false;
+    sort_distinct(survey);
+    return true;
+}

@@ -1,0 +1,29 @@
+/* cli/text.h: numbers as people type and read them, and clients' bytes made safe to show. */
+#pragma once
+
+#include "protocol/slice.h"
+
+/* 10M, 1.5B, 250k, 1e6 or 10,000,000. Both report a usage error on failure. */
+bool text_parse_capacity(const char *text, uint64_t *out);
+/* 0.1%, 0.001, 1e-3 or 1/1000. */
+bool text_parse_rate(const char *text, double *out);
+
+struct label {
+    char text[64];
+};
+
+struct label text_count(uint64_t count); /* 10,000,000 */
+struct label text_bytes(uint64_t bytes); /* 12.4 MB */
+struct label text_percent(double rate);  /* 0.1% */
+struct label text_bar(double share, int width);
+/* These two are for commands, and lose nothing. */
+struct label text_integer(uint64_t value);
+struct label text_double(double value);
+
+/* The length of the UTF-8 character that `bytes` starts with; 0 if it is malformed. */
+size_t text_character_size(struct slice bytes);
+bool text_is_utf8(struct slice bytes);
+
+/* Prints with \xNN for control characters and whatever is not UTF-8. Both count characters. */
+size_t text_print(struct slice bytes);
+size_t text_width(struct slice bytes);
