@@ -150,6 +150,8 @@ static void finish_sync(struct job *job) {
 
 static void follow_settings(struct write_log *log) {
     if (log->settings->appendonly == (log->state != WRITE_LOG_OFF)) return;
+    /* Changes made just before the log was turned off still belong in it. */
+    if (log->file && journal_offset(log->journal) > log->journal->flushed) return;
     leave_chain(log, log->settings->appendonly ? WRITE_LOG_DETACHED : WRITE_LOG_OFF);
     log->error = 0;
 }
@@ -164,14 +166,14 @@ void write_log_start(struct write_log *log, struct log_file *file) {
 }
 
 void write_log_append(struct write_log *log, struct slice batch, bool gap) {
-    follow_settings(log);
-    if (!log->file) return;
-    if (gap) {
+    struct record record = {RECORD_TYPE_BATCH, batch.data, batch.len};
+    if (log->file && gap) {
         break_chain(log, ENOMEM, "add to");
-    } else if (append_record(log, (struct record){RECORD_TYPE_BATCH, batch.data, batch.len})) {
+    } else if (log->file && append_record(log, record)) {
         log->written = log->journal->flushed;
         if (log->settings->appendfsync == FSYNC_ALWAYS) sync_if_due(log);
     }
+    follow_settings(log);
 }
 
 void write_log_note_promotion(struct write_log *log) {
