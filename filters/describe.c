@@ -34,7 +34,7 @@ static bool rebuild_pays(const struct filter_info *info, const struct filter_hea
     if (params->error_rate > 0 && health->estimated_rate > params->error_rate * RATE_TOLERANCE &&
         info->layers > 1)
         return true;
-    if (params->window_ms > 0) return info->layers > params->slices + 1;
+    if (params->window_ms > 0) return info->layers > params->slices + 1 && health->fill > 1;
     if (params->nonscaling || params->expansion == 0) return health->fill >= NEARLY_FULL;
     return info->layers > TOO_MANY_EXTRA_LAYERS;
 }

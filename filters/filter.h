@@ -75,7 +75,7 @@ enum filter_status filter_create(const struct filter_params *params, struct filt
 enum filter_status filter_copy(const struct filter *filter, struct filter **out);
 void filter_destroy(struct filter *filter); /* Accepts NULL. */
 
-/* The bytes that filter_create would take, without taking them; 0 for bad parameters. */
+/* The size that a new filter would report, without making it; 0 for bad parameters. */
 uint64_t filter_planned_size(const struct filter_params *params);
 
 /* Sets found[i] to 0 or 1. Cache misses overlap within a call, so pass many items at once. */

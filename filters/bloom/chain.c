@@ -101,8 +101,12 @@ struct filter_layer_info chain_layer_info(const struct chain *chain, size_t laye
 
 double chain_rate(const struct chain *chain) {
     double rate = 0;
-    for (size_t i = 0; i < chain->count; i++)
-        rate += (1 - rate) * sizing_rate_of_counted(chain->layers[i].shape, chain->layers[i].items);
+    for (size_t i = 0; i < chain->count; i++) {
+        const struct bloom_layer *layer = &chain->layers[i];
+        double expected = sizing_rate_of_counted(layer->shape, layer->items);
+        /* A merge that overfills a layer measures its rate, which beats the model. */
+        rate += (1 - rate) * (expected < layer->rate ? expected : layer->rate);
+    }
     return rate;
 }
 

@@ -3,7 +3,7 @@
 
 #include "filters/bloom/bloom.h"
 
-/* Overfilled layers may take this much of the unspent budget; the rest is kept for growth. */
+/* Overfilled layers may take this much of the budget that growth has not given out. */
 #define SPARE_BUDGET_SHARE 0.85
 /* An estimate this many standard errors short of the sum of the counts shows no real overlap. */
 #define OVERLAP_ERRORS 3
@@ -146,6 +146,16 @@ static bool apply(struct bloom *dest, struct parts parts, const struct bloom_lay
     return true;
 }
 
+/* Measured from the growth schedule, so that merge after merge cannot creep up on the budget. */
+static double spending_limit(const struct bloom *bloom) {
+    double budget = growth_budget(&bloom->growth);
+    double scheduled = growth_first_rate(&bloom->growth, budget);
+    for (size_t i = 1; i < bloom->chain.count; i++)
+        scheduled += growth_next_rate(budget, scheduled);
+    return fmax(scheduled + (budget - scheduled) * SPARE_BUDGET_SHARE,
+                chain_totals(&bloom->chain).rate);
+}
+
 enum filter_status bloom_merge(struct filter *dest, const struct filter *const *sources,
                                size_t count, bool force, const char **reason) {
     struct parts parts = {bloom_of(dest), sources, count + 1};
@@ -159,13 +169,12 @@ enum filter_status bloom_merge(struct filter *dest, const struct filter *const *
 
     struct bloom_layer plans[GROWTH_MAX_LAYERS];
     size_t depth = deepest->chain.count;
-    double spent = chain_totals(&deepest->chain).rate, needed = 0;
+    double needed = 0;
     for (size_t i = 0; i < depth; i++) {
         plans[i] = plan_layer(parts, i, &deepest->chain.layers[i]);
         needed += plans[i].rate;
     }
-    double spare = fmax(growth_budget(&deepest->growth) - spent, 0) * SPARE_BUDGET_SHARE;
-    if (!force && needed > spent + spare) {
+    if (!force && needed > spending_limit(deepest)) {
         *reason = "the combined fill would exceed the error rate";
         return FILTER_FULL;
     }

@@ -118,6 +118,14 @@ static void reuse(struct window *window, struct slice *slice, uint64_t period) {
     slice->renewed = 0;
 }
 
+/* Also gives back what a burst added to any slice that has lapsed since. */
+static void begin_period(struct window *window, struct slice *slice) {
+    reuse(window, slice, window->insert_period);
+    for (struct slice *other = window->ring; other < window->ring + window->ring_size; other++)
+        if (other->chain.count > 1 && !is_live(window, other, window->insert_period))
+            reuse(window, other, other->period);
+}
+
 static enum filter_status clear(struct filter *filter) {
     struct window *window = (struct window *)filter;
     for (size_t i = 0; i < window->ring_size; i++) reuse(window, &window->ring[i], 0);
@@ -202,7 +210,7 @@ static void insert(struct filter *filter, const struct filter_hash *hashes, size
     struct window *window = (struct window *)filter;
     size_t place = window->insert_period % window->ring_size;
     struct slice *slice = &window->ring[place];
-    if (slice->period < window->insert_period) reuse(window, slice, window->insert_period);
+    if (slice->period < window->insert_period) begin_period(window, slice);
     size_t layers = slice->chain.count;
     chain_insert(&slice->chain, rules_of(window), hashes, count, outcomes);
     if (slice->chain.count > layers) filter->generation++; /* The list of regions has shifted. */
