@@ -10,6 +10,7 @@
 /* Native iterators stay below 2^53, which JavaScript and Lua hold exactly. */
 enum { PART_BITS = 20, PASS_BITS = 31, ID_SAMPLE_SIZE = 1 << 20 };
 enum { MAX_CHAIN_LENGTH = 128 };
+enum { NO_FILTERS_STAMP = 2 }; /* Real ones are odd, or 0 for none. */
 /* An interrupted dumper who has been silent for this long no longer holds up the others. */
 enum { ABANDONED_AFTER_MS = 30000 };
 
@@ -216,6 +217,13 @@ static enum chunk_status settle_rivals(struct chunk_dumps *dumps, struct dump_cu
     return CHUNK_OK;
 }
 
+/* The cursor that goes with a refusal may have been another dumper's, so none of those that stay
+ * at its offset can be trusted to describe the dumper who finds it. */
+static void spoil_rivals(struct dump_cursor *cursor, const struct chunk_request *request) {
+    while ((cursor = *find_cursor(&cursor->next, request)))
+        cursor->view = (struct dump_view){.stamp = NO_FILTERS_STAMP, .end = UINT64_MAX};
+}
+
 static enum chunk_status advance(struct chunk_dumps *dumps, struct dump_cursor **link,
                                  struct filter *filter, const struct chunk_request *request,
                                  struct chunk *chunk) {
@@ -225,6 +233,7 @@ static enum chunk_status advance(struct chunk_dumps *dumps, struct dump_cursor *
                                    : CHUNK_INTERRUPTED;
     if (status == CHUNK_OK && cursor->offset == cursor->view.end) status = CHUNK_END;
     if (status != CHUNK_OK) {
+        if (status != CHUNK_END) spoil_rivals(cursor, request);
         if (cursor->view.stamp == stamp_of(filter)) leave_dumpers(filter);
         drop_cursor(dumps, link);
         return status;

@@ -1,0 +1,156 @@
+"""bloomery --import."""
+
+import struct
+
+from dumps import (
+    LIST_VALUE,
+    MANIFEST,
+    SAMPLES,
+    STREAM_VALUE,
+    contents,
+    length,
+    record,
+    snapshot,
+    string,
+    text_value,
+)
+from harness import DATA, Server, ServerTest
+
+SAMPLE = SAMPLES / MANIFEST["rdb"]
+GOOD = record(b"good", text_value(b"value"))
+
+
+def expected_value(key):
+    if "fields" in key:
+        return sorted((f.encode("latin-1"), v.encode("latin-1")) for f, v in key["fields"].items())
+    if "value" in key:
+        return key["value"].encode("latin-1")
+    bitmap = bytearray(key["length"])
+    for bit in key["set_bits"]:
+        bitmap[bit // 8] |= 0x80 >> bit % 8
+    return bytes(bitmap)
+
+
+def expiring_hash(offset):
+    fields = length(1) + length(offset) + string(b"field") + string(b"value")
+    return b"\x18" + struct.pack("<Q", 4102444800000) + fields
+
+
+class Import(ServerTest):
+    def setUp(self):
+        self.server = self.own(Server())
+
+    def file_of(self, data):
+        path = self.server.home / "input.rdb"
+        path.write_bytes(data)
+        return path
+
+    def folder(self):
+        return {path.name: path.read_bytes() for path in self.server.dir.iterdir()}
+
+    def test_the_sample_with_its_databases_expiry_times_and_report(self):
+        self.server.start("--import", SAMPLE).kill()
+        report = self.server.log()
+        for line in [
+            "took 11 keys, skipped 2",
+            "took 3 of type MBbloom--",
+            "took 2 of type MBbloomCF",
+            "took 4 of type string",
+            "took 2 of type hash",
+            "skipped 1 of type list",
+            "skipped 1 of type CMSk-TYPE",
+        ]:
+            self.assertIn(line, report)
+        held = contents(self.connect(self.server.start()))
+        for sample in MANIFEST["filters"]:
+            del held[0, sample["key"].encode()]
+        expected = {
+            (key["db"], key["key"].encode()): (
+                key["type"],
+                key["expire_at_ms"] or -1,
+                expected_value(key),
+            )
+            for key in MANIFEST["other_keys"]
+            if key["supported"]
+        }
+        self.assertEqual(held, expected)
+
+    def test_every_walkable_record_is_passed_over(self):
+        one, two = string(b"x"), length(2)
+        data = snapshot(
+            b"\xfa" + string(b"redis-ver") + string(b"8.8.0"),
+            b"\xf5" + string(b"#!lua name=library"),
+            b"\xf7\x81\x08\xc4\xa4\xf9\x36\x0f\x10\x00\x02\x01\x03abcd\x00",
+            b"\xfe\x01\xfb\x09\x02\xf4\x01\x02\x03",
+            record(b"list", LIST_VALUE),
+            record(b"set", b"\x02" + two + one * 2),
+            record(b"zset", b"\x05" + two + (one + bytes(8)) * 2),
+            *(record(b"packed%d" % kind, bytes([kind]) + one) for kind in (11, 17, 20)),
+            record(b"expired", text_value(b"x"), expires_ms=1000),
+            b"\xfd" + struct.pack("<i", 2**31 - 1) + b"\xf8\x05\xf9\x07" + GOOD,
+            record(b"hash", expiring_hash(0)),
+        )
+        client = self.connect(self.server.start("--import", self.file_of(data)))
+        self.assertEqual(contents(client).pop((1, b"hash")), ("hash", -1, [(b"field", b"value")]))
+        self.assertIn("skipped 6 of unsupported types and 1 that had expired", self.server.log())
+        self.assertIn("skipped 1 function libraries", self.server.log())
+        self.assertIn("took 2 keys", self.server.log())
+
+    def test_a_failed_import_leaves_the_folder_as_it_was(self):
+        self.connect(self.server.start())("BF.ADD", "mine", "x")
+        self.server.kill()
+        before, whole = self.folder(), snapshot(GOOD)
+        cases = [
+            (snapshot(GOOD, record(b"events", STREAM_VALUE)), "'events' in database 0, of type stream"),
+            (snapshot(GOOD, record(b"grid", b"\x1c\0")), "'grid' in database 0, of type array"),
+            (snapshot(record(b"session", expiring_hash(1))), "field expiry"),
+            (snapshot(b"\xfe\x10", GOOD), "'databases' setting"),
+            (snapshot(GOOD, GOOD), "appears twice"),
+            (snapshot(GOOD, version=15), "newer"),
+            (whole.replace(b"value", b"valve"), "checksum"),
+            (whole[:-12], "cut short"),
+            (whole + b"*1\r\n", "append-only"),
+            (b"", "not a Redis snapshot"),
+        ]
+        for data, cause in cases:
+            with self.subTest(cause):
+                path = self.file_of(data)
+                said = self.server.start_fails("--import", path, "--import-replace", "yes")
+                self.assertIn(cause, said)
+                self.assertEqual(self.folder(), before)
+        self.assertEqual(self.connect(self.server.start())("BF.EXISTS", "mine", "x"), 1)
+
+    def test_a_failed_import_leaves_an_empty_folder_empty(self):
+        self.assertIn("No such file", self.server.start_fails("--import", self.server.home / "no"))
+        huge = self.file_of(b"REDIS0014" + record(b"huge", text_value(bytes(12 << 20))))
+        said = self.server.start_fails("--import", huge, "--maxmemory", "10mb")
+        self.assertIn("not enough memory", said)
+        self.assertEqual(self.folder(), {})
+
+    def test_existing_data_is_replaced_only_when_asked(self):
+        self.connect(self.server.start())("BF.ADD", "mine", "x")
+        self.server.kill()
+        before, path = self.folder(), self.file_of(snapshot(GOOD))
+        self.assertIn("--import-replace", self.server.start_fails("--import", path))
+        self.assertEqual(self.folder(), before)
+        self.server.start("--import", path, "--import-replace", "yes")
+        self.connect(self.server)("SET", "later", 1)
+        self.server.kill()
+        self.assertEqual(sorted(self.connect(self.server.start())("KEYS", "*")), [b"good", b"later"])
+
+    def test_a_redisson_filter_moves_over(self):
+        """Its bitmap is compressed and its settings are a listpack, as Redis saves them."""
+        path = DATA / "migration" / "redisson.rdb"
+        client = self.connect(self.server.start("--import", path))
+        script = """
+            assert(redis.call('hget', KEYS[1], 'size') == ARGV[1] and
+                   redis.call('hget', KEYS[1], 'hashIterations') == ARGV[2], 'changed')
+            for i = 3, #ARGV do
+                if redis.call('getbit', KEYS[2], ARGV[i]) == 0 then return 0 end
+            end
+            return 1"""
+        contains = ("EVAL", script, 2, "{users}:config", "users", 95850, 7)
+        self.assertEqual(client(*contains, *range(5, 95850, 13001)), 1)
+        self.assertEqual(client(*contains, *range(6, 95850, 13001)), 0)
+        self.assertEqual(client("HGET", "{users}:config", "falseProbability"), b"0.01")
+        self.assertEqual(client("BITCOUNT", "users"), 8)
