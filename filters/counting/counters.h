@@ -8,6 +8,7 @@
 #pragma once
 
 #include "filters/hash.h"
+#include "filters/prefetch.h"
 
 enum {
     COUNTERS_LINE = 64,
@@ -76,7 +77,7 @@ static inline unsigned counters_get(const uint8_t *line, unsigned nibble) {
 static inline void counters_prefetch(const struct counters *counters, struct filter_hash hash,
                                      unsigned first, unsigned end) {
     for (unsigned bank = first; bank < end; bank++)
-        __builtin_prefetch(counters->lines.bytes + counters_probe(counters, hash, bank).line);
+        prefetch_line(counters->lines.bytes + counters_probe(counters, hash, bank).line);
 }
 
 static inline bool counters_match(const struct counters *counters, struct filter_hash hash,

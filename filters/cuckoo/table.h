@@ -9,6 +9,7 @@
 #pragma once
 
 #include "filters/hash.h"
+#include "filters/prefetch.h"
 
 enum {
     CUCKOO_BUCKET_SLOTS = 4,
@@ -99,8 +100,8 @@ static inline void cuckoo_table_set(struct cuckoo_table *table, uint64_t slot,
 
 static inline void cuckoo_table_prefetch(const struct cuckoo_table *table, uint64_t bucket) {
     const uint8_t *first = table->slots.bytes + bucket * table->bucket_bits / 8;
-    __builtin_prefetch(first);
-    __builtin_prefetch(first + (table->bucket_bits - table->word_bits) / 8 + 7);
+    prefetch_line(first);
+    prefetch_line(first + (table->bucket_bits - table->word_bits) / 8 + 7);
 }
 
 /* The top bits of the word's slots that equal `fingerprint`. Only the lowest is reliable, since a
