@@ -12,3 +12,6 @@ void monitor_destroy(struct monitor *monitor); /* Accepts NULL. */
 void monitor_slow_call(struct monitor *monitor, const struct call *call, int64_t micros);
 /* `reply` starts with an error's "-CODE ". */
 void monitor_error(struct monitor *monitor, struct slice reply);
+/* Appends INFO's errorstat lines. */
+void monitor_write_errors(const struct monitor *monitor, struct buffer *out);
+void monitor_forget_errors(struct monitor *monitor);
