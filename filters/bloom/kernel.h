@@ -51,14 +51,21 @@ KERNEL_INLINE size_t kernel_sift(const struct bloom_layer *layer, uint64_t salt,
     const uint8_t *bytes = layer->bits.bytes;
     uint64_t lines = layer->shape.lines;
     struct lane_sets lanes = probe_lane_sets(layer->shape.marks);
-    size_t count = 0;
+    /* No address in this loop depends on a line, so a slow line does not hold up the next. */
+    bool held[FILTER_BATCH];
+    size_t total = 0;
     for (size_t i = 0; i < selection.count; i++) {
-        uint8_t position = selection.positions[i];
-        uint64_t key = probe_key(selection.hashes[position], salt);
-        passed[count] = position;
-        count += test_line(bytes + probe_offset(key, lines), probe_marks(key, lanes));
+        uint64_t key = probe_key(selection.hashes[selection.positions[i]], salt);
+        held[i] = test_line(bytes + probe_offset(key, lines), probe_marks(key, lanes));
+        total += held[i];
     }
-    return count;
+    if (total == selection.count) {
+        memmove(passed, selection.positions, total);
+        return total;
+    }
+    for (size_t i = 0, count = 0; count < total; count += held[i++])
+        passed[count] = selection.positions[i];
+    return total;
 }
 
 KERNEL_INLINE size_t kernel_add_visits(const struct bloom_layer *layer, unsigned visits,

@@ -16,14 +16,15 @@ KERNEL_INLINE bool test_line(const uint8_t *line, struct probe probe) {
 }
 
 KERNEL_INLINE bool mark_line(uint8_t *line, struct probe probe) {
-    bool held = test_line(line, probe);
+    uint64_t missing = 0;
     for (unsigned lane = 0; lane < LINE_LANES; lane++) {
-        uint64_t word;
+        uint64_t word, mask = lane_mask(probe, lane);
         memcpy(&word, line + lane * sizeof word, sizeof word);
-        word |= lane_mask(probe, lane);
+        missing |= mask & ~word;
+        word |= mask;
         memcpy(line + lane * sizeof word, &word, sizeof word);
     }
-    return held;
+    return missing == 0;
 }
 
 static size_t sift(const struct bloom_layer *layer, uint64_t salt, struct selection selection,
