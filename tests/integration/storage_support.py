@@ -1,0 +1,52 @@
+"""What the snapshot and write log tests share."""
+
+import resource
+
+from harness import ServerTest, wait_until
+
+SNAPSHOT = "bloomery.snapshot"
+VERSION_OFFSET = 8
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def logs_of(server):
+    return sorted(server.dir.glob("*.wal"))
+
+
+def overwrite(path, offset, data):
+    with open(path, "r+b") as file:
+        file.seek(offset)
+        file.write(data)
+
+
+def flip(path, offset):
+    overwrite(path, offset, bytes([path.read_bytes()[offset] ^ 1]))
+
+
+def limit_file_size(server, size=resource.RLIM_INFINITY):
+    """Writes past `size` fail in the kernel, part-way, as they do on a full disk."""
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+def wait_for_info(client, **wanted):
+    wait_until(lambda: wanted.items() <= client.info("persistence").items(), str(wanted))
+
+
+class StorageTest(ServerTest):
+    def serve(self, *args):
+        server = self.start(*args)
+        return server, self.connect(server)
+
+    def crash(self, server, *extra):
+        server.kill()
+        return self.connect(server.start(*extra))
+
+    def assert_refused_untouched(self, server, *words):
+        before = contents(server.dir)
+        said = server.start_fails()
+        for word in words:
+            self.assertIn(word, said)
+        self.assertEqual(contents(server.dir), before)

@@ -1,0 +1,182 @@
+"""Data written by earlier releases keeps opening.
+
+`python3 test_stored_formats.py FOLDER` writes a new fixture, for a new format version, and renews
+the fuzzers' seeds. A fixture that has been released is never written again.
+"""
+
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from harness import DATA, ROOT, Client, ReplyError, Server
+from storage_support import SNAPSHOT, StorageTest, limit_file_size, logs_of
+
+ITEMS = [f"item-{number}" for number in range(60)]
+ALL, LATE = [1] * len(ITEMS), 5_000_000_000_000
+DECADE = 10 * 365 * 86400  # About the longest window.
+WINDOW_IS_OPEN = time.gmtime().tm_year < 2036
+
+
+def in_redisbloom_layout(command):
+    setting = ("CONFIG", "SET", "filter-layout")
+    return [(*setting, "redisbloom"), command, (*setting, "native")]
+
+
+# Commands that make a value under the key "k", and questions about it with their answers.
+CASES = {
+    "bloom": (
+        [("BF.RESERVE", "k", 0.0001, 10), ("BF.MADD", "k", *ITEMS), ("PEXPIREAT", "k", LATE)],
+        {("BF.MEXISTS", "k", *ITEMS): ALL, ("BF.CARD", "k"): 60, ("PEXPIRETIME", "k"): LATE},
+    ),
+    "long-hash": (
+        [("BF.RESERVE", "k", 1e-9, 100, "NONSCALING"), ("BF.MADD", "k", *ITEMS)],
+        {("BF.MEXISTS", "k", *ITEMS, "other"): [*ALL, 0]},
+    ),
+    "window": (
+        [("BF.RESERVE", "k", 0.001, 80, "WINDOW", DECADE, "SLICES", 2), ("BF.MADD", "k", *ITEMS)],
+        {("BF.MEXISTS", "k", *ITEMS): ALL} if WINDOW_IS_OPEN else {("BF.ADD", "k", "new"): 1},
+    ),
+    "exclusions": (
+        [("BF.MADD", "k", *"abc"), ("BF.EXCLUDE", "k", *"ab"), ("BF.ADD", "k", "a")],
+        {("BF.MEXISTS", "k", *"abc"): [1, 0, 1]},
+    ),
+    "merge": (
+        [("BF.ADD", "k", "a"), ("BF.ADD", "j", "b"), ("BF.MERGE", "k", "j"), ("DEL", "j")],
+        {("BF.MEXISTS", "k", *"abc"): [1, 1, 0], ("EXISTS", "j"): 0},
+    ),
+    "rebuild": (
+        [("BF.ADD", "k", "a")]
+        + [("BF.REBUILD", "k", step) for step in ["START", "ABORT", "START", "COMMIT", "START"]]
+        + [("BF.REBUILD", "k", "ADD", "b"), ("BF.ADD", "k", "c")],
+        {("BF.REBUILD", "k", "COMMIT"): "OK", ("BF.MEXISTS", "k", *"abc"): [0, 1, 1]},
+    ),
+    "counting": (
+        [("CBF.RESERVE", "k", 0.001, 10), ("CBF.ADD", "k", "a"), ("CBF.CLEAR", "k")]
+        + [("CBF.MADD", "k", *ITEMS, *"bbb"), ("CBF.DEL", "k", "b")],
+        {("CBF.MEXISTS", "k", *ITEMS, "a"): [*ALL, 0], ("CBF.COUNT", "k", "b"): 2},
+    ),
+    "cuckoo": (
+        [("CF.RESERVE", "k", 16), ("CF.INSERT", "k", "ITEMS", *ITEMS, *ITEMS, *"bbb")]
+        + [("CF.DEL", "k", "b"), ("CF.COMPACT", "k")],
+        {("CF.MEXISTS", "k", *ITEMS): ALL, ("CF.COUNT", "k", "b"): 2},
+    ),
+    "redisbloom-bloom": (
+        [*in_redisbloom_layout(("BF.RESERVE", "k", 0.001, 20)), ("BF.MADD", "k", *ITEMS)],
+        {("BF.MEXISTS", "k", *ITEMS): ALL},
+    ),
+    "redisbloom-cuckoo": (
+        [*in_redisbloom_layout(("CF.RESERVE", "k", 32)), ("CF.INSERT", "k", "ITEMS", *ITEMS, "b")]
+        + [("CF.DEL", "k", "b"), ("CF.COMPACT", "k")],
+        {("CF.MEXISTS", "k", *ITEMS): ALL},
+    ),
+    "strings": (
+        [("SET", "gone", 1), ("FLUSHDB",), ("SET", "j", "a"), ("APPEND", "j", b"\0\xff")]
+        + [("COPY", "j", "copy"), ("RENAME", "j", "k"), ("SET", "empty", "")],
+        {("MGET", "gone", "j", "k", "copy", "empty"): [None, None, b"a\0\xff", b"a\0\xff", b""]},
+    ),
+    "large-bitmap": (
+        [("SETBIT", "k", 8 * 20_480 + 1, 1), ("PEXPIREAT", "k", LATE)],
+        {("GET", "k"): bytes(20_480) + b"\x40", ("PEXPIRETIME", "k"): LATE},
+    ),
+    "hash": (
+        [("HSET", "k", "a", 1, "b", 2), ("HSET", "k", "c", 3), ("HDEL", "k", "a")],
+        {("HGETALL", "k"): [b"b", b"2", b"c", b"3"]},
+    ),
+    "chunks": ([("BF.MADD", "source", *ITEMS)], {("BF.MEXISTS", "k", *ITEMS): ALL}),
+}
+# Each case has one database in the snapshot and one in the logs. New cases go at the end.
+SAVED, LOGGED, DATABASES = 0, 32, ("--databases", 64)
+
+
+def make(client, name):
+    for command in CASES[name][0]:
+        client(*command)
+    cursor = 0
+    while name == "chunks" and (chunk := client("BF.SCANDUMP", "source", cursor))[0]:
+        if cursor == 0:
+            client("BF.LOADCHUNK", "partial", *chunk)
+        client("BF.LOADCHUNK", "k", *chunk)
+        cursor = chunk[0]
+
+
+def make_all(client, first_db):
+    for db, name in enumerate(CASES, first_db):
+        client("SELECT", db)
+        make(client, name)
+
+
+def write_fixture(server, client):
+    make_all(client, SAVED)
+    client("SAVE")
+    limit_file_size(server, 4096)  # A failed snapshot leaves one log leading to another.
+    assert isinstance(client.pipeline([("SAVE",)])[0], ReplyError)
+    limit_file_size(server)
+    make_all(client, LOGGED)
+    server.kill()
+
+
+class StoredFormats(StorageTest):
+    def assert_holds_every_case(self, client):
+        for first_db in SAVED, LOGGED:
+            for db, (name, (_, answers)) in enumerate(CASES.items(), first_db):
+                with self.subTest(name=name, db=db):
+                    client("SELECT", db)
+                    self.assertEqual(client.pipeline(answers), list(answers.values()))
+                    if name == "chunks":
+                        self.assert_error("load", client, "BF.EXISTS", "partial", "a")
+
+    def test_version_1_opens(self):
+        server = self.own(Server(*DATABASES))
+        shutil.copytree(DATA / "storage" / "v1", server.dir, dirs_exist_ok=True)
+        self.assert_holds_every_case(self.connect(server.start()))
+
+    def test_what_this_release_writes_opens(self):
+        server, client = self.serve(*DATABASES)
+        write_fixture(server, client)
+        self.assertEqual(len(logs_of(server)), 2)
+        self.assert_holds_every_case(self.connect(server.start()))
+
+
+def as_seed(path):
+    """A file's records without their checksums, as tests/unit/support/storage_fuzz.h takes them."""
+    data, seed = path.read_bytes()[52:], b""
+    while data:
+        end = 20 + int.from_bytes(data[1:8], "little")
+        seed, data = seed + data[:3] + data[20:end], data[end:]
+    return seed
+
+
+def write_seed(target, name, content):
+    folder = ROOT / "tests" / "fuzz" / "seeds" / target
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / name).write_bytes(content)
+
+
+def write_seeds(name):
+    server = Server().start()
+    with Client(server.port) as client:
+        make(client, name)
+        log = logs_of(server)[0]
+        write_seed("log", name, as_seed(log))
+        if name == "hash":
+            write_seed("log", "raw", log.read_bytes())
+        client("SAVE")
+    write_seed("snapshot", name, as_seed(server.dir / SNAPSHOT))
+    if name == "hash":
+        write_seed("snapshot", "raw", (server.dir / SNAPSHOT).read_bytes())
+    server.close()
+
+
+def main(folder):
+    server = Server(*DATABASES).start()
+    with Client(server.port) as client:
+        write_fixture(server, client)
+    shutil.copytree(server.dir, folder)
+    server.close()
+    for name in CASES:
+        write_seeds(name)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,153 @@
+#include "tests/unit/support/storage_rig.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "persistence/record.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/commands/acl.h"
+#include "server/commands/core_commands.h"
+#include "server/commands/monitor.h"
+#include "server/commands/value_commands.h"
+#include "server/storage/recovery.h"
+
+enum { DATABASES = 16, MOST_WORDS = 64, PATIENCE_US = 60 * 1000 * 1000 };
+
+#define YEAR_2100_MS 4102444800000
+
+static void require(bool condition, const char *what) {
+    if (condition) return;
+    fprintf(stderr, "the rig failed: %s\n", what);
+    abort();
+}
+
+void rig_create(struct rig *rig, const char *settings) {
+    log_set_level(LOG_NOTHING);
+    *rig = (struct rig){.config = config_create()};
+    uv_loop_init(&rig->loop);
+    require(config_read_text(rig->config, "rig", slice_of(settings), &rig->error), rig->error.text);
+    journal_init(&rig->journal);
+    rig->keyspace = keyspace_create(DATABASES, &rig->journal);
+    rig->dispatcher = dispatcher_create(rig->keyspace, &rig->journal, config_settings(rig->config),
+                                        acl_create(), monitor_create());
+    core_commands_register(rig->dispatcher);
+    value_commands_register(rig->dispatcher);
+    dispatcher_open_session(rig->dispatcher, &rig->session, NULL);
+}
+
+bool rig_open(struct rig *rig, struct fake_disk *disk) {
+    rig->storage =
+        storage_open_disk(&rig->loop, rig->dispatcher, fake_disk_interface(disk), &rig->error);
+    /* Ticks come every millisecond, so that a test does not wait for them. */
+    if (rig->storage) uv_timer_set_repeat(&rig->storage->ticker, 1);
+    return rig->storage != NULL;
+}
+
+void rig_destroy(struct rig *rig) {
+    storage_close(rig->storage);
+    uv_run(&rig->loop, UV_RUN_DEFAULT);
+    require(uv_loop_close(&rig->loop) == 0, "a handle is left open");
+    dispatcher_close_session(rig->dispatcher, &rig->session);
+    acl_destroy(rig->dispatcher->acl);
+    monitor_destroy(rig->dispatcher->monitor);
+    dispatcher_destroy(rig->dispatcher);
+    keyspace_destroy(rig->keyspace);
+    journal_release(&rig->journal);
+    config_destroy(rig->config);
+}
+
+const char *rig_run(struct rig *rig, const char *format, ...) {
+    char line[2048], *rest = line;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    struct slice words[MOST_WORDS];
+    struct request request = {words, 0, strlen(line)};
+    while (rest && request.argc < MOST_WORDS) words[request.argc++] = slice_of(strsep(&rest, " "));
+    struct buffer *out = &rig->session.reply.out;
+    out->len = 0;
+    out->failed = false;
+    dispatcher_run(rig->dispatcher, &rig->session, &request, 1);
+    buffer_append(out, "", 1);
+    return out->failed ? "-no memory for the reply" : out->data;
+}
+
+void rig_set(struct rig *rig, const char *name, const char *value) {
+    /* It fails only for want of memory, and that only once. */
+    for (int tries = 0; !config_store(rig->config, name, slice_of(value), &rig->error); tries++)
+        require(tries == 0, rig->error.text);
+}
+
+void rig_turn(struct rig *rig, bool wait) {
+    journal_flush(&rig->journal);
+    if (wait && rig->storage->saver.failures_in_a_row > 0) rig->storage->saver.ended_us = 0;
+    uv_run(&rig->loop, wait ? UV_RUN_ONCE : UV_RUN_NOWAIT);
+}
+
+bool rig_is_acknowledged(const struct rig *rig) {
+    return rig->journal.acknowledged == journal_offset(&rig->journal);
+}
+
+static bool is_settled(const struct rig *rig) {
+    const struct storage *storage = rig->storage;
+    enum write_log_state wanted =
+        storage->log.settings->appendonly ? WRITE_LOG_ATTACHED : WRITE_LOG_OFF;
+    return rig_is_acknowledged(rig) && !saver_is_active(&storage->saver) &&
+           storage->log.state == wanted && !rig->dispatcher->gates[GATE_LOG_FAILING];
+}
+
+void rig_settle(struct rig *rig) {
+    int64_t deadline = clock_steady_us() + PATIENCE_US;
+    for (rig_turn(rig, false); !is_settled(rig); rig_turn(rig, true))
+        require(clock_steady_us() < deadline, "storage never settled");
+}
+
+static void *plain_resize(void *block, size_t size) {
+    if (size > 0) return realloc(block, size);
+    free(block);
+    return NULL;
+}
+
+struct digest {
+    struct buffer bytes;
+    uint64_t sum;
+};
+
+static void digest_entry(void *context, struct entry *entry) {
+    struct digest *digest = context;
+    if (entry->value.type == &bloom_type) {
+        filter_advance(entry->value.filter, YEAR_2100_MS);
+        if (entry->value.replacement) filter_advance(entry->value.replacement, YEAR_2100_MS);
+    }
+    digest->bytes.len = 0;
+    buffer_append_varint(&digest->bytes, entry->db);
+    buffer_append_varint(&digest->bytes, (uint64_t)entry->expires_ms);
+    buffer_append_sized(&digest->bytes, entry_key(entry));
+    value_write(&entry->value, false, &digest->bytes);
+    digest->sum += record_checksum(digest->bytes.data, digest->bytes.len);
+}
+
+uint64_t keyspace_digest(struct keyspace *keyspace) {
+    struct digest digest = {.bytes.resize = plain_resize};
+    for (unsigned db = 0; db < DATABASES; db++) {
+        uint64_t cursor = 0;
+        do cursor = keyspace_scan(keyspace, db, cursor, digest_entry, &digest);
+        while (cursor != 0);
+    }
+    buffer_release(&digest.bytes);
+    return digest.sum;
+}
+
+bool disk_digest(struct fake_disk *disk, uint64_t *digest, struct error *error) {
+    struct keyspace *keyspace = keyspace_create(DATABASES, NULL);
+    struct recovery recovery = {.disk = fake_disk_interface(disk), .path = "data"};
+    bool loaded = recovery_list(&recovery, error) &&
+                  recovery_load_snapshot(&recovery, keyspace, error) &&
+                  recovery_replay(&recovery, keyspace, error);
+    *digest = keyspace_digest(keyspace);
+    recovery_release(&recovery);
+    keyspace_destroy(keyspace);
+    return loaded;
+}

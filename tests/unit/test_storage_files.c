@@ -1,0 +1,305 @@
+/* What snapshots and logs hold, and what becomes of them when they are damaged. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/base/memory.h"
+#include "server/storage/format.h"
+#include "server/storage/inspect.h"
+#include "server/storage/recovery.h"
+#include "tests/unit/filters/support/unit.h"
+#include "tests/unit/support/storage_rig.h"
+
+#define LOG_1 "bloomery.00000001.wal"
+#define LOG_2 "bloomery.00000002.wal"
+
+static struct rig rig;
+static struct fake_disk *disk;
+static struct error error;
+
+static int start(void **state) {
+    (void)state;
+    disk = fake_disk_create();
+    rig_create(&rig, "save \"\"\nappendfsync no");
+    return rig_open(&rig, disk) ? 0 : -1;
+}
+
+static int stop(void **state) {
+    (void)state;
+    rig_destroy(&rig);
+    fake_disk_destroy(disk);
+    return 0;
+}
+
+/* One record of the log. Returns its end. */
+static size_t log_command(const char *command) {
+    assert_int_not_equal(*rig_run(&rig, "%s", command), '-');
+    rig_settle(&rig);
+    worker_drain(rig.storage->log_worker);
+    return rig.storage->log.file->size;
+}
+
+static struct fake_disk *with_flip(const char *name, size_t at) {
+    struct fake_disk *copy = fake_disk_crash(disk, CRASH_KILL, 0);
+    ((char *)fake_disk_get(copy, name).data)[at] ^= (char)(1 << at % 8);
+    return copy;
+}
+
+static struct fake_disk *with_cut(const char *name, size_t size) {
+    struct fake_disk *copy = fake_disk_crash(disk, CRASH_KILL, 0);
+    fake_disk_put(copy, name, (struct slice){fake_disk_get(disk, name).data, size});
+    return copy;
+}
+
+static struct fake_disk *without(const char *name) {
+    struct fake_disk *copy = fake_disk_crash(disk, CRASH_KILL, 0);
+    assert_int_equal(fake_disk_interface(copy)->remove(fake_disk_interface(copy), name), 0);
+    return copy;
+}
+
+static void expect_refusal(struct fake_disk *folder, const char *words) {
+    uint64_t digest;
+    assert_false(disk_digest(folder, &digest, &error));
+    if (!strstr(error.text, words)) fail_msg("'%s' lacks '%s'", error.text, words);
+    fake_disk_destroy(folder);
+}
+
+static void expect_digest(struct fake_disk *folder, uint64_t expected) {
+    uint64_t digest;
+    if (!disk_digest(folder, &digest, &error)) fail_msg("%s", error.text);
+    assert_int_equal(digest, expected);
+    fake_disk_destroy(folder);
+}
+
+static struct buffer image;
+
+static void append_record(struct record record) {
+    uint8_t header[RECORD_HEADER_SIZE];
+    record_header_write(header, record, SNAPSHOT_SALT, image.len);
+    buffer_append(&image, header, sizeof header);
+    buffer_append(&image, record.payload, record.size);
+}
+
+static void append_block(struct snapshot_encoder *encoder) {
+    append_record((struct record){RECORD_TYPE_ITEMS, encoder->block.data, encoder->block.len});
+    encoder->block.len = 0;
+}
+
+static uint64_t digest_of_image(struct dice *dice) {
+    struct keyspace *keyspace = keyspace_create(16, NULL);
+    struct snapshot_loader *loader = snapshot_loader_create(keyspace);
+    for (size_t at = 0, size; at < image.len; at += size) {
+        size = 1 + dice_below(dice, image.len - at < 3000 ? image.len - at : 3000);
+        if (!snapshot_loader_feed(loader, (struct slice){image.data + at, size}, &error))
+            fail_msg("%s", error.text);
+    }
+    assert_true(snapshot_loader_finish(loader, &error));
+    uint64_t digest = keyspace_digest(keyspace);
+    snapshot_loader_destroy(loader);
+    keyspace_destroy(keyspace);
+    return digest;
+}
+
+static void a_snapshot_is_exact_whatever_runs_between_its_steps(void **state) {
+    (void)state;
+    struct dice dice = {3};
+    rig_set(&rig, "appendonly", "no");
+    for (int round = 0; round < 150; round++) {
+        for (int i = 0; round % 10 == 0 && i < 400; i++) rig_run(&rig, "SET filler%d x", i);
+        rig_run_mixed(&rig, &dice);
+        uint64_t at_cut = keyspace_digest(rig.keyspace);
+        image = EMPTY_BUFFER;
+        uint8_t header[FILE_HEADER_SIZE];
+        file_header_encode(header, FILE_SNAPSHOT, &(struct file_header){.log.number = 2});
+        buffer_append(&image, header, sizeof header);
+
+        struct snapshot_encoder encoder;
+        snapshot_encoder_start(&encoder, rig.keyspace, append_block);
+        do rig_run_mixed(&rig, &dice);
+        while (!snapshot_encoder_step(&encoder));
+        snapshot_encoder_stop(&encoder);
+        append_record((struct record){RECORD_TYPE_FINISH, &encoder.keys, sizeof encoder.keys});
+
+        assert_int_equal(digest_of_image(&dice), at_cut);
+        buffer_release(&image);
+        journal_flush(&rig.journal);
+    }
+}
+
+static void any_flipped_bit_or_cut_in_a_snapshot_is_refused(void **state) {
+    (void)state;
+    log_command("BF.ADD filter item");
+    log_command("HSET hash field content");
+    log_command("BGSAVE");
+    for (size_t at = 0; at < fake_disk_get(disk, SNAPSHOT_NAME).len; at++) {
+        expect_refusal(with_flip(SNAPSHOT_NAME, at), "data/" SNAPSHOT_NAME);
+        expect_refusal(with_cut(SNAPSHOT_NAME, at), "data/" SNAPSHOT_NAME " is damaged at offset");
+    }
+}
+
+static const char *const few_commands[] = {"BF.ADD filter a", "MSET x 1 y 2", "CF.ADD cuckoo a",
+                                           "BF.MADD filter b c"};
+enum { FEW = sizeof few_commands / sizeof *few_commands };
+
+/* The last record too: an interrupted write leaves a short or blank tail, never a flipped bit. */
+static void any_flipped_bit_in_a_log_is_refused_with_its_offset(void **state) {
+    (void)state;
+    size_t ends[FEW + 2] = {FILE_HEADER_SIZE, rig.storage->log.file->size};
+    for (size_t i = 0; i < FEW; i++) ends[i + 2] = log_command(few_commands[i]);
+    for (size_t at = 0; at < FILE_HEADER_SIZE; at++) expect_refusal(with_flip(LOG_1, at), LOG_1);
+    for (size_t i = 0; i <= FEW; i++) {
+        char words[80];
+        snprintf(words, sizeof words, LOG_1 " is damaged at offset %zu:", ends[i]);
+        for (size_t at = ends[i]; at < ends[i + 1]; at++)
+            expect_refusal(with_flip(LOG_1, at), words);
+    }
+}
+
+static void a_log_cut_at_any_byte_keeps_its_whole_records(void **state) {
+    (void)state;
+    size_t size = FILE_HEADER_SIZE;
+    for (size_t i = 0; i < FEW; i++) {
+        uint64_t before = keyspace_digest(rig.keyspace);
+        for (size_t end = log_command(few_commands[i]); size < end; size++)
+            expect_digest(with_cut(LOG_1, size), before);
+    }
+}
+
+/* Leaves two logs and no snapshot. Returns the size of the first one's last record. */
+static size_t crash_during_a_snapshot(void) {
+    log_command("BF.ADD filter first");
+    rig_run(&rig, "BGSAVE");
+    while (rig.storage->saver.phase != SAVER_WRITING) rig_turn(&rig, true);
+    saver_cancel(&rig.storage->saver);
+    log_command("BF.ADD filter second");
+    return RECORD_HEADER_SIZE + sizeof(struct log_identity);
+}
+
+static void a_missing_or_shortened_file_is_noticed(void **state) {
+    (void)state;
+    size_t last_record = crash_during_a_snapshot();
+    expect_digest(with_cut(LOG_2, fake_disk_get(disk, LOG_2).len), keyspace_digest(rig.keyspace));
+    expect_refusal(without(LOG_1), "missing");
+    expect_refusal(without(LOG_2), LOG_2 " is missing");
+    expect_refusal(with_cut(LOG_1, fake_disk_get(disk, LOG_1).len - last_record), "cut short");
+    log_command("BGSAVE");
+    expect_refusal(without(SNAPSHOT_NAME), SNAPSHOT_NAME " is missing");
+}
+
+static void a_log_from_another_folder_is_refused(void **state) {
+    log_command("BGSAVE");
+    struct fake_disk *other = fake_disk_crash(disk, CRASH_KILL, 0);
+    stop(state);
+    assert_int_equal(start(state), 0);
+    log_command("BGSAVE");
+    fake_disk_put(other, LOG_2, fake_disk_get(disk, LOG_2));
+    expect_refusal(other, LOG_2 " does not continue");
+}
+
+static void name_harm(void *names, unsigned db, struct slice key, bool kept) {
+    buffer_printf(names, "%u %.*s %s;", db, SLICE_PRINTF(key), kept ? "kept" : "lost");
+}
+
+static struct inspection inspect(struct fake_disk *folder, enum verdict verdict, const char *harm) {
+    struct inspection found;
+    if (!inspect_disk(fake_disk_interface(folder), "data", &found, &error))
+        fail_msg("%s", error.text);
+    fake_disk_destroy(folder);
+    assert_int_equal(found.verdict, verdict);
+    struct buffer names = EMPTY_BUFFER;
+    inspection_harmed_keys(&found, name_harm, &names);
+    assert_string_equal(names.len ? names.data : "", harm);
+    buffer_release(&names);
+    return found;
+}
+
+static void expect_same_as_live(struct inspection *found) {
+    assert_int_equal(keyspace_digest(found->keyspace), keyspace_digest(rig.keyspace));
+    inspection_release(found);
+}
+
+static void inspection_describes_sound_and_torn_folders(void **state) {
+    (void)state;
+    log_command("BGSAVE");
+    size_t sound = log_command("BF.ADD filter a"), size = log_command("SET torn away");
+    struct inspection found = inspect(with_cut(LOG_2, size - 1), VERDICT_TORN_TAIL, "");
+    assert_int_equal(found.file_count, 2);
+    assert_string_equal(found.files[1].name.text, LOG_2);
+    assert_int_equal(found.files[1].batches, 1);
+    assert_int_equal(found.files[1].lost_bytes, size - 1 - sound);
+    inspection_release(&found);
+    found = inspect(with_cut(LOG_2, size), VERDICT_SOUND, "");
+    expect_same_as_live(&found);
+}
+
+static void salvage_steps_over_a_damaged_record(void **state) {
+    (void)state;
+    size_t start = log_command("BF.ADD filter a"), end = log_command("BF.ADD gone a");
+    log_command("BF.ADD gone b");
+    log_command("SET target stale");
+    log_command("RENAME gone target");
+    log_command("BF.ADD filter b");
+    struct inspection found = inspect(with_flip(LOG_1, end - 1), VERDICT_DAMAGED, "0 target lost;");
+    assert_true(found.unnamed_losses);
+    assert_int_equal(found.files[0].lost_bytes, end - start);
+    rig_run(&rig, "DEL target");
+    expect_same_as_live(&found);
+}
+
+static void salvage_names_a_large_value_that_lacks_a_piece(void **state) {
+    (void)state;
+    log_command("SETBIT zeros 8000000 0");
+    log_command("BITOP NOT large zeros");
+    log_command("DEL zeros");
+    log_command("BGSAVE");
+    log_command("SETBIT large 1 0");
+    log_command("BF.ADD filter a");
+    struct inspection found =
+        inspect(with_flip(SNAPSHOT_NAME, 500000), VERDICT_DAMAGED, "0 large lost;");
+    assert_int_equal(found.snapshot_keys_lost, 1);
+    assert_false(found.unnamed_losses);
+    rig_run(&rig, "DEL large");
+    expect_same_as_live(&found);
+}
+
+static void salvage_survives_damaged_file_headers(void **state) {
+    (void)state;
+    log_command("BF.ADD filter a");
+    log_command("BGSAVE");
+    log_command("BF.ADD filter b");
+    const char *const names[] = {SNAPSHOT_NAME, LOG_2};
+    for (size_t i = 0; i < 2; i++) {
+        struct inspection found = inspect(with_flip(names[i], 30), VERDICT_DAMAGED, "");
+        expect_same_as_live(&found);
+    }
+}
+
+static void salvage_admits_a_missing_snapshot(void **state) {
+    (void)state;
+    log_command("BF.ADD filter a");
+    log_command("BGSAVE");
+    log_command("BF.ADD filter b");
+    log_command("SET later x");
+    struct inspection found = inspect(without(SNAPSHOT_NAME), VERDICT_DAMAGED, "0 filter lost;");
+    assert_true(found.unnamed_losses);
+    rig_run(&rig, "DEL filter");
+    expect_same_as_live(&found);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(a_snapshot_is_exact_whatever_runs_between_its_steps),
+        TEST(any_flipped_bit_or_cut_in_a_snapshot_is_refused),
+        TEST(any_flipped_bit_in_a_log_is_refused_with_its_offset),
+        TEST(a_log_cut_at_any_byte_keeps_its_whole_records),
+        TEST(a_missing_or_shortened_file_is_noticed),
+        TEST(a_log_from_another_folder_is_refused),
+        TEST(inspection_describes_sound_and_torn_folders),
+        TEST(salvage_steps_over_a_damaged_record),
+        TEST(salvage_names_a_large_value_that_lacks_a_piece),
+        TEST(salvage_survives_damaged_file_headers),
+        TEST(salvage_admits_a_missing_snapshot),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,228 @@
+/* Storage and its two threads, on a disk whose pace the test controls. */
+#include <errno.h>
+#include <limits.h>
+
+#include "persistence/record.h"
+#include "server/base/memory.h"
+#include "server/keyspace/string_value.h"
+#include "tests/unit/filters/support/unit.h"
+#include "tests/unit/support/storage_rig.h"
+
+static struct rig rig;
+static struct fake_disk *disk;
+
+static int start(void **state) {
+    (void)state;
+    disk = fake_disk_create();
+    rig_create(&rig, "save \"\"");
+    return rig_open(&rig, disk) ? 0 : -1;
+}
+
+static int stop(void **state) {
+    (void)state;
+    fake_disk_hold_syncs(disk, false);
+    rig_destroy(&rig);
+    fake_disk_destroy(disk);
+    return 0;
+}
+
+static uint64_t digest_after(enum crash crash) {
+    struct fake_disk *left = fake_disk_crash(disk, crash, 0);
+    uint64_t digest;
+    if (!disk_digest(left, &digest, &rig.error)) fail_msg("%s", rig.error.text);
+    fake_disk_destroy(left);
+    return digest;
+}
+
+static bool survives(enum crash crash) {
+    return digest_after(crash) == keyspace_digest(rig.keyspace);
+}
+
+static void add_in_turns(int turns) {
+    for (int i = 0; i < turns; i++) {
+        rig_run(&rig, "CF.ADD filter item%d", i);
+        rig_turn(&rig, false);
+    }
+}
+
+static void always_answers_after_the_sync_and_groups_commits(void **state) {
+    (void)state;
+    rig_set(&rig, "appendfsync", "always");
+    long syncs = fake_disk_counts(disk).syncs;
+    fake_disk_hold_syncs(disk, true);
+    add_in_turns(50);
+    assert_int_equal(rig.journal.acknowledged, 0);
+    fake_disk_hold_syncs(disk, false);
+    rig_settle(&rig);
+    assert_true(survives(CRASH_POWER_ALL));
+    assert_in_range(fake_disk_counts(disk).syncs - syncs, 1, 2);
+}
+
+static void everysec_answers_at_once_and_syncs_by_itself(void **state) {
+    (void)state;
+    fake_disk_hold_syncs(disk, true);
+    add_in_turns(5);
+    while (fake_disk_counts(disk).waiting_syncs == 0) rig_turn(&rig, true);
+    add_in_turns(5);
+    assert_true(rig_is_acknowledged(&rig));
+    assert_true(survives(CRASH_KILL));
+    assert_false(survives(CRASH_POWER_ALL));
+    fake_disk_hold_syncs(disk, false);
+    while (!survives(CRASH_POWER_ALL)) rig_turn(&rig, true);
+}
+
+static void no_syncs_only_at_the_end(void **state) {
+    (void)state;
+    rig_set(&rig, "appendfsync", "no");
+    long syncs = fake_disk_counts(disk).syncs;
+    add_in_turns(5);
+    write_log_tick(&rig.storage->log);
+    worker_drain(rig.storage->log_worker);
+    assert_int_equal(fake_disk_counts(disk).syncs, syncs);
+    assert_true(rig_is_acknowledged(&rig) && survives(CRASH_KILL));
+    assert_true(storage_finish(rig.storage, FINAL_SAVE_NEVER, &rig.error));
+    assert_true(survives(CRASH_POWER_ALL));
+}
+
+static void a_turn_costs_one_write_and_eight_bytes_an_item(void **state) {
+    (void)state;
+    enum { COMMANDS = 20, ITEMS = 4, EFFECT_OVERHEAD = 8 };
+    rig_run(&rig, "BF.RESERVE k 0.01 100000");
+    rig_settle(&rig);
+    struct disk_counts before = fake_disk_counts(disk);
+    for (int round = 0; round < 2; round++) { /* The second changes nothing. */
+        for (int i = 0; i < COMMANDS; i++) rig_run(&rig, "BF.MADD k a%d b%d c%d d%d", i, i, i, i);
+        rig_settle(&rig);
+        struct disk_counts after = fake_disk_counts(disk);
+        assert_int_equal(after.writes - before.writes, 1);
+        assert_in_range(after.bytes_written - before.bytes_written, COMMANDS * ITEMS * 8,
+                        RECORD_HEADER_SIZE + COMMANDS * (EFFECT_OVERHEAD + ITEMS * 8));
+    }
+}
+
+static void a_failed_sync_is_never_trusted_again(void **state) {
+    (void)state;
+    rig_set(&rig, "appendfsync", "always");
+    rig_run(&rig, "BF.ADD filter item");
+    fake_disk_fail(disk, 1, LONG_MAX, EIO);
+    while (!rig.dispatcher->gates[GATE_LOG_FAILING]) rig_turn(&rig, true);
+    assert_int_equal(rig.journal.acknowledged, 0);
+    assert_non_null(strstr(rig_run(&rig, "BF.ADD filter item"), "-MISCONF"));
+    assert_string_equal(rig_run(&rig, "BF.EXISTS filter item"), ":1\r\n");
+    fake_disk_heal(disk);
+    rig_settle(&rig);
+    assert_true(fake_disk_dropped_bytes(disk) && survives(CRASH_POWER_ALL));
+}
+
+static void effects_lost_for_want_of_memory_are_answered_after_a_snapshot(void **state) {
+    (void)state;
+    rig_run(&rig, "BF.ADD filter item");
+    rig.journal.batch.failed = true;
+    journal_flush(&rig.journal);
+    assert_false(rig_is_acknowledged(&rig));
+    rig_settle(&rig);
+    assert_true(survives(CRASH_KILL));
+}
+
+static void a_change_just_before_the_log_goes_off_is_logged(void **state) {
+    (void)state;
+    rig_run(&rig, "BF.ADD filter item");
+    rig_set(&rig, "appendonly", "no");
+    write_log_tick(&rig.storage->log);
+    rig_settle(&rig);
+    assert_true(survives(CRASH_KILL));
+}
+
+static void a_slow_disk_holds_writers_back_and_bounds_the_snapshots_memory(void **state) {
+    (void)state;
+    enum { MIB = 1 << 20, SIZE = 20 * MIB, STRIDE = 2000 };
+    rig_set(&rig, "appendonly", "no");
+    rig_settle(&rig);
+    struct value ones;
+    assert_true(string_value_create_zeroed(SIZE, &ones));
+    memset(ones.string.bytes, 0xff, SIZE);
+    keyspace_set_journal(rig.keyspace, NULL);
+    assert_non_null(keyspace_put(rig.keyspace, 0, SLICE("large"), ones, NO_EXPIRY, false));
+    keyspace_set_journal(rig.keyspace, &rig.journal);
+    uint64_t at_cut = keyspace_digest(rig.keyspace);
+    size_t used = memory_used();
+
+    fake_disk_hold_syncs(disk, true);
+    rig_run(&rig, "BGSAVE");
+    while (fake_disk_counts(disk).waiting_syncs == 0) rig_turn(&rig, true);
+    for (int at = SIZE - STRIDE; rig_is_acknowledged(&rig); at -= STRIDE) {
+        assert_true(at > 0);
+        rig_run(&rig, "SETRANGE large %d %0*d", at, STRIDE, 0);
+        rig_turn(&rig, false);
+    }
+    assert_in_range(memory_used() - used, 0, 20 * MIB);
+    fake_disk_hold_syncs(disk, false);
+    rig_settle(&rig);
+    assert_int_equal(digest_after(CRASH_POWER_ALL), at_cut);
+}
+
+static void restart(void) {
+    struct fake_disk *left = fake_disk_crash(disk, CRASH_KILL, 0);
+    stop(NULL);
+    disk = left;
+    rig_create(&rig, "save \"\"");
+    assert_true(rig_open(&rig, disk));
+}
+
+static void an_adopted_copy_replaces_the_folders_data_in_one_step(void **state) {
+    (void)state;
+    add_in_turns(3);
+    uint64_t earlier = keyspace_digest(rig.keyspace);
+    struct keyspace *copy = keyspace_create(keyspace_databases(rig.keyspace), NULL);
+    struct value value;
+    assert_true(string_value_create(SLICE("copied"), &value));
+    assert_non_null(keyspace_put(copy, 0, SLICE("key"), value, NO_EXPIRY, false));
+
+    fake_disk_fail(disk, 0, LONG_MAX, ENOSPC);
+    storage_adopt(rig.storage, copy);
+    rig_run(&rig, "APPEND key more");
+    while (rig.storage->saver.failures_in_a_row < 2) rig_turn(&rig, true);
+    assert_false(storage_adoption_is_saved(rig.storage) || rig_is_acknowledged(&rig));
+    assert_int_equal(digest_after(CRASH_KILL), earlier);
+    fake_disk_heal(disk);
+    rig_settle(&rig);
+    assert_true(storage_adoption_is_saved(rig.storage) && survives(CRASH_POWER_ALL));
+
+    restart();
+    assert_true(storage_holds_copy(rig.storage));
+    storage_forget_copy(rig.storage);
+    restart();
+    assert_false(storage_holds_copy(rig.storage));
+}
+
+static void snapshots_and_syncs_overlap_with_writes(void **state) {
+    (void)state;
+    struct dice dice = {1};
+    rig_set(&rig, "appendfsync", "always");
+    while (rig.storage->saver.saves < 20) {
+        rig_run_mixed(&rig, &dice);
+        rig_run(&rig, "BGSAVE");
+        rig_turn(&rig, dice_below(&dice, 4) == 0);
+    }
+    rig_settle(&rig);
+    assert_true(survives(CRASH_POWER_ALL));
+    assert_int_equal(fake_disk_counts(disk).files, 2);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(always_answers_after_the_sync_and_groups_commits),
+        TEST(everysec_answers_at_once_and_syncs_by_itself),
+        TEST(no_syncs_only_at_the_end),
+        TEST(a_turn_costs_one_write_and_eight_bytes_an_item),
+        TEST(a_failed_sync_is_never_trusted_again),
+        TEST(effects_lost_for_want_of_memory_are_answered_after_a_snapshot),
+        TEST(a_change_just_before_the_log_goes_off_is_logged),
+        TEST(a_slow_disk_holds_writers_back_and_bounds_the_snapshots_memory),
+        TEST(an_adopted_copy_replaces_the_folders_data_in_one_step),
+        TEST(snapshots_and_syncs_overlap_with_writes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
