@@ -65,7 +65,7 @@ static void lookup(const struct filter *filter, const struct filter_hash *hashes
     struct pending pending;
     pending_begin(&pending, hashes, count);
     memset(found, 0, count);
-    chain_find(&bloom_of(filter)->chain, &pending, true, found, 1);
+    chain_find(&bloom_of(filter)->chain, &pending, found, 1);
 }
 
 static void insert(struct filter *filter, const struct filter_hash *hashes, size_t count,

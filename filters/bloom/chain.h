@@ -47,10 +47,8 @@ void chain_hash(const struct chain *chain, uint64_t seed, uint8_t hash_size,
                 const struct filter_item *items, size_t count, struct filter_hash *hashes);
 void chain_prefetch(const struct chain *chain, const struct filter_hash *hashes, size_t count);
 /* Sets marks[position] to `mark` for the pending hashes that the chain matches, and takes them
- * out of `pending`; no pending hash may have that mark yet. `fetched` says that chain_hash or
- * chain_prefetch has seen them. */
-void chain_find(const struct chain *chain, struct pending *pending, bool fetched, uint8_t *marks,
-                uint8_t mark);
+ * out of `pending`; no pending hash may have that mark yet. */
+void chain_find(const struct chain *chain, struct pending *pending, uint8_t *marks, uint8_t mark);
 /* As an engine's insert, after chain_hash or chain_prefetch. */
 void chain_insert(struct chain *chain, struct chain_rules rules, const struct filter_hash *hashes,
                   size_t count, uint8_t *outcomes);

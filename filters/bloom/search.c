@@ -27,20 +27,12 @@ static struct bloom_layer *newest_layer(const struct chain *chain) {
     return &chain->layers[chain->count - 1];
 }
 
-/* Inlined, or the compiler would drop calls that have no visible effect. */
-KERNEL_INLINE void fetch_line(const struct bloom_layer *layer, struct filter_hash hash,
+static inline void fetch_line(const struct bloom_layer *layer, struct filter_hash hash,
                               uint64_t salt) {
-    __builtin_prefetch(layer->bits.bytes + probe_offset(probe_key(hash, salt), layer->shape.lines));
+    prefetch_line(layer->bits.bytes + probe_offset(probe_key(hash, salt), layer->shape.lines));
 }
 
-KERNEL_INLINE void fetch_visit(const struct bloom_layer *layer, uint64_t salt,
-                               struct selection selection) {
-    if (layer->bits.size < FETCHED_LAYER_SIZE) return;
-    for (size_t i = 0; i < selection.count; i++)
-        fetch_line(layer, selection.hashes[selection.positions[i]], salt);
-}
-
-KERNEL_INLINE void fetch_all_layers(const struct chain *chain, struct filter_hash hash) {
+static void fetch_all_layers(const struct chain *chain, struct filter_hash hash) {
     const struct bloom_layer *layer = newest_layer(chain);
     for (;; layer--) {
         uint64_t salt = layer->salt;
@@ -90,14 +82,13 @@ static void settle(struct pending *pending, struct selection matched, uint8_t *m
     pending->count = kept;
 }
 
-static void find_in_layer(const struct bloom_layer *layer, struct pending *pending, bool fetched,
-                          uint8_t *marks, uint8_t mark) {
+static void find_in_layer(const struct bloom_layer *layer, struct pending *pending, uint8_t *marks,
+                          uint8_t mark) {
     const struct bloom_kernel *kernel = bloom_kernel_for_cpu();
     uint8_t passed[FILTER_BATCH];
     struct selection left = selection_of(pending);
     uint64_t salt = layer->salt;
     for (unsigned visit = 0; visit < layer->shape.visits; visit++) {
-        if ((visit > 0 || !fetched) && left.count > 1) fetch_visit(layer, salt, left);
         left.count = kernel->sift(layer, salt, left, passed);
         if (left.count == 0) return;
         left.positions = passed;
@@ -106,18 +97,16 @@ static void find_in_layer(const struct bloom_layer *layer, struct pending *pendi
     settle(pending, left, marks, mark);
 }
 
-void chain_find(const struct chain *chain, struct pending *pending, bool fetched, uint8_t *marks,
-                uint8_t mark) {
+void chain_find(const struct chain *chain, struct pending *pending, uint8_t *marks, uint8_t mark) {
     /* The newest layers are the largest, so most items are there. */
-    for (size_t i = chain->count; i-- > 0 && pending->count > 0; fetched = false)
-        find_in_layer(&chain->layers[i], pending, fetched, marks, mark);
+    for (size_t i = chain->count; i-- > 0 && pending->count > 0;)
+        find_in_layer(&chain->layers[i], pending, marks, mark);
 }
 
-static void prepare_to_write(struct bloom_layer *layer, struct selection selection) {
+static void announce_writes(struct bloom_layer *layer, struct selection selection) {
     uint64_t salt = layer->salt;
     for (unsigned visit = 0; visit < layer->shape.visits; visit++, salt = probe_next_salt(salt)) {
-        if (visit > 0) fetch_visit(layer, salt, selection);
-        for (size_t i = 0; layer->bits.capture && i < selection.count; i++) {
+        for (size_t i = 0; i < selection.count; i++) {
             uint64_t key = probe_key(selection.hashes[selection.positions[i]], salt);
             region_will_write(&layer->bits, probe_offset(key, layer->shape.lines), LINE_SIZE);
         }
@@ -128,7 +117,7 @@ static void prepare_to_write(struct bloom_layer *layer, struct selection selecti
 static void add_to_layer(struct bloom_layer *layer, struct pending *pending, uint8_t *outcomes) {
     struct selection some = selection_of(pending);
     if (some.count > layer->capacity - layer->items) some.count = layer->capacity - layer->items;
-    prepare_to_write(layer, some);
+    if (layer->bits.capture) announce_writes(layer, some);
     layer->items += bloom_kernel_for_cpu()->add(layer, some, outcomes);
     pending->count -= some.count;
     if (pending->count > 0)
@@ -142,14 +131,14 @@ void chain_insert(struct chain *chain, struct chain_rules rules, const struct fi
     bool may_grow = growth_allowed(rules.growth);
     memset(outcomes, may_grow ? FILTER_ITEM_NO_MEMORY : FILTER_ITEM_FULL, count);
     for (size_t i = chain->count - 1; i-- > 0 && pending.count > 0;)
-        find_in_layer(&chain->layers[i], &pending, false, outcomes, FILTER_ITEM_PRESENT);
+        find_in_layer(&chain->layers[i], &pending, outcomes, FILTER_ITEM_PRESENT);
     while (pending.count > 0) {
         struct bloom_layer *newest = newest_layer(chain);
         if (newest->items < newest->capacity) {
             add_to_layer(newest, &pending, outcomes);
             continue;
         }
-        find_in_layer(newest, &pending, true, outcomes, FILTER_ITEM_PRESENT);
+        find_in_layer(newest, &pending, outcomes, FILTER_ITEM_PRESENT);
         if (pending.count > 0 && !(may_grow && chain_grow(chain, rules))) return;
     }
 }

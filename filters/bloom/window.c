@@ -185,7 +185,7 @@ static void lookup(const struct filter *filter, const struct filter_hash *hashes
     size_t place = window->insert_period % window->ring_size;
     for (size_t age = 0; age < window->ring_size; age++, place = place_before(window, place))
         if (has_items(window, &window->ring[place], window->period))
-            chain_find(&window->ring[place].chain, &pending, age == 0, found, 1);
+            chain_find(&window->ring[place].chain, &pending, found, 1);
 }
 
 /* Of the items just added to the slice at `place`, those that an older one has are not new. */
@@ -199,7 +199,7 @@ static void find_renewals(struct window *window, size_t place, const struct filt
         struct slice *slice = &window->ring[place];
         if (!has_items(window, slice, window->insert_period)) continue;
         size_t before = pending.count;
-        chain_find(&slice->chain, &pending, false, outcomes, ENGINE_ITEM_REFRESHED);
+        chain_find(&slice->chain, &pending, outcomes, ENGINE_ITEM_REFRESHED);
         slice->renewed += before - pending.count;
     }
 }

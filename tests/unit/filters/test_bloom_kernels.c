@@ -77,7 +77,7 @@ static void check_shape(const struct bloom_kernel *kernel, struct line_shape sha
 static void check_kernel(const struct bloom_kernel *kernel) {
     uint64_t random = 0;
     for (unsigned marks = 1; marks <= LINE_LANES; marks++)
-        for (unsigned visits = 1; visits <= 4; visits++)
+        for (unsigned visits = 1; visits <= LINE_MAX_VISITS; visits += 1 + visits / 3 * 5)
             for (uint64_t lines = 1; lines <= MOST_LINES; lines += 18)
                 check_shape(kernel, (struct line_shape){lines, visits, marks}, &random);
 }
