@@ -6,3 +6,8 @@ bloomery_module(commands commands keyspace persistence PkgConfig::OPENSSL)
 bloomery_module(scripting scripting commands PkgConfig::LUAJIT)
 bloomery_module(storage storage commands persistence)
 bloomery_module(net net storage PkgConfig::OPENSSL)
+
+add_executable(bloomery main.c)
+target_link_libraries(bloomery net scripting)
+set_target_properties(bloomery PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS bloomery RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})

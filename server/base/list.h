@@ -39,3 +39,13 @@ static inline void list_remove(struct list *link) {
     link->next->previous = link->previous;
     list_init(link);
 }
+
+/* Moves every link of `from` to the end of `to`. */
+static inline void list_take_all(struct list *to, struct list *from) {
+    if (list_is_empty(from)) return;
+    from->next->previous = to->previous;
+    to->previous->next = from->next;
+    from->previous->next = to;
+    to->previous = from->previous;
+    list_init(from);
+}

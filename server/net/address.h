@@ -1,0 +1,8 @@
+/* server/net/address.h: where a connection comes from. */
+#pragma once
+
+enum address_kind { ADDRESS_UNIX, ADDRESS_LOOPBACK, ADDRESS_REMOTE };
+
+/* Writes both ends of a connected socket as CLIENT LIST shows them, in ADDRESS_TEXT_SIZE bytes
+ * each, and returns the kind of the far one. */
+enum address_kind address_describe(int fd, char *peer, char *local);

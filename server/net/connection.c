@@ -1,0 +1,313 @@
+#include "server/net/connection.h"
+
+#include "server/base/log.h"
+#include "server/base/memory.h"
+
+enum {
+    BATCHES_A_TURN = 16,
+    KEPT_CAPACITY = 512 * 1024,
+    IDLE_MS = 2000,
+    STRANGER_ARGUMENTS = 10,
+    STRANGER_ARGUMENT_SIZE = 16 * 1024,
+    STRANGER_OUTPUT = 1 << 20,
+    FINISHED = SESSION_CLOSING | SESSION_KILLED,
+};
+
+static struct connection *connection_of(const struct session *session) {
+    return CONTAINER_OF(session, struct connection, session);
+}
+
+static size_t unsent(const struct session *session) {
+    return session->reply.out.len - connection_of(session)->sent;
+}
+
+static size_t unread(const struct session *session) {
+    return connection_of(session)->input.len - connection_of(session)->input_at;
+}
+
+static void enlist(struct list *head, struct list *link) {
+    if (list_is_empty(link)) list_append(head, link);
+}
+
+static void wake(struct session *session) {
+    struct connection *connection = connection_of(session);
+    enlist(&connection->pool->pending, &connection->in_pending);
+}
+
+static void on_poll(uv_poll_t *handle, int status, int events) {
+    struct connection *connection = CONTAINER_OF(handle, struct connection, channel.poll);
+    if (status < 0)
+        session_kill(&connection->session);
+    else
+        connection_on_events(connection, events);
+}
+
+struct connection *connection_open(struct connection_pool *pool, int fd) {
+    static const struct session_host host = {wake, unsent, unread};
+    struct connection *connection = memory_allocate(sizeof *connection);
+    if (!connection || !channel_open(&connection->channel, pool->loop, fd)) {
+        memory_free(connection);
+        return NULL;
+    }
+    dispatcher_open_session(pool->dispatcher, &connection->session, &host);
+    connection->session.fd = fd;
+    connection->pool = pool;
+    connection->input = EMPTY_BUFFER;
+    connection->moved_ms = pool->now_ms;
+    list_append(&pool->all, &connection->in_all);
+    list_append(&pool->pending, &connection->in_pending);
+    list_init(&connection->in_ready);
+    list_init(&connection->in_held);
+    return connection;
+}
+
+static void on_closed(uv_handle_t *handle) {
+    memory_free(CONTAINER_OF(handle, struct connection, channel.poll));
+}
+
+void connection_close(struct connection *connection) {
+    log_write(LOG_VERBOSE, "Closed the connection of %s", connection->session.address);
+    dispatcher_close_session(connection->pool->dispatcher, &connection->session);
+    list_remove(&connection->in_all);
+    list_remove(&connection->in_ready);
+    list_remove(&connection->in_pending);
+    list_remove(&connection->in_held);
+    buffer_release(&connection->input);
+    channel_close(&connection->channel, on_closed);
+}
+
+static struct output_limit output_limit_of(const struct connection *connection) {
+    const struct session *session = &connection->session;
+    if (!session->user) return (struct output_limit){.hard = STRANGER_OUTPUT};
+    return connection->pool->dispatcher->settings
+        ->client_output_buffer_limit[session_class(session)];
+}
+
+static void fail_protocol(struct session *session, const char *why) {
+    bool may_be_size = !session->user && strstr(why, "length");
+    reply_error(&session->reply, "ERR Protocol error: %s%s", why,
+                may_be_size ? " (an unauthenticated client may send only small requests)" : "");
+    log_write(LOG_VERBOSE, "Protocol error from %s: %s", session->address, why);
+    session->flags |= SESSION_CLOSING;
+}
+
+/* Runs one batch from the start of *input and moves past it. False if no whole request is there. */
+static bool run_batch(struct connection *connection, struct slice *input, bool *had_share) {
+    struct session *session = &connection->session;
+    struct dispatcher *dispatcher = connection->pool->dispatcher;
+    struct request_batch *batch = &connection->pool->workspace->batch;
+    struct request_limits limits = {STRANGER_ARGUMENTS, STRANGER_ARGUMENT_SIZE};
+    if (session->user)
+        limits = (struct request_limits){(size_t)dispatcher->settings->proto_max_multibulk_len,
+                                         (size_t)dispatcher->settings->proto_max_bulk_len};
+    /* One at a time before AUTH, since each may lift the limits for the next. */
+    request_parse(batch, &connection->progress, *input, &limits,
+                  session->user ? REQUEST_BATCH_SIZE : 1);
+    if (batch->count == 0) {
+        if (batch->error) fail_protocol(session, batch->error);
+        return false;
+    }
+    size_t hard = (size_t)output_limit_of(connection).hard;
+    session->reply.limit = hard ? connection->sent + hard : 0;
+    connection->running = true;
+    size_t done = dispatcher_run(dispatcher, session, batch->requests, batch->count);
+    connection->running = false;
+    session->reply.limit = 0;
+    for (size_t i = 0; i < done; i++) {
+        input->data += batch->requests[i].size;
+        input->len -= batch->requests[i].size;
+    }
+    *had_share = done < batch->count;
+    return true;
+}
+
+/* Runs a turn's share of `input`, and returns the rest. */
+static struct slice run_input(struct connection *connection, struct slice input) {
+    const struct session *session = &connection->session;
+    bool had_share = false, whole = true;
+    for (int i = 0; i < BATCHES_A_TURN && input.len > 0 && whole && !had_share; i++) {
+        if ((session->flags & (FINISHED | SESSION_BLOCKED)) || session->reply.out.failed) break;
+        whole = run_batch(connection, &input, &had_share);
+    }
+    connection->has_backlog = whole && input.len > 0;
+    return input;
+}
+
+static void run_stored_input(struct connection *connection) {
+    struct buffer *input = &connection->input;
+    struct slice rest = run_input(connection, (struct slice){input->data + connection->input_at,
+                                                             unread(&connection->session)});
+    connection->input_at = input->len - rest.len;
+    /* Moving the rest only once as much has been run keeps the cost linear. */
+    if (connection->input_at < rest.len) return;
+    buffer_consume(input, connection->input_at);
+    connection->input_at = 0;
+    if (input->len == 0 && input->capacity > KEPT_CAPACITY) buffer_release(input);
+}
+
+static bool store_input(struct connection *connection, struct slice bytes) {
+    struct session *session = &connection->session;
+    struct dispatcher *dispatcher = connection->pool->dispatcher;
+    size_t size = unread(session) + bytes.len;
+    bool over_limit = size > (size_t)dispatcher->settings->client_query_buffer_limit;
+    if (!over_limit && !memory_is_overdrawn(size)) {
+        buffer_append(&connection->input, bytes.data, bytes.len);
+        if (!connection->input.failed) return true;
+    }
+    const char *why = over_limit ? "request is larger than client-query-buffer-limit"
+                                 : "out of memory for the request";
+    log_write(LOG_WARNING, "Closing %s: %s", session->address, why);
+    dispatcher->stats.input_limit_closes++;
+    buffer_release(&connection->input);
+    connection->input_at = 0;
+    if (session->flags & SESSION_BLOCKED)
+        session_kill(session);
+    else
+        fail_protocol(session, why);
+    return false;
+}
+
+static void read_and_run(struct connection *connection) {
+    struct connection_pool *pool = connection->pool;
+    struct session *session = &connection->session;
+    ssize_t got = channel_read(&connection->channel, pool->workspace->bytes, READ_SIZE);
+    if (got == CHANNEL_WAIT) return;
+    if (got < 0) {
+        /* A client that only closed its own half still gets its replies. */
+        bool may_listen =
+            got == CHANNEL_ENDED && !(session->flags & (SESSION_BLOCKED | SESSION_REPLICA));
+        session->flags |= may_listen ? SESSION_CLOSING : SESSION_KILLED;
+        return;
+    }
+    pool->dispatcher->stats.input_bytes += (uint64_t)got;
+    connection->moved_ms = pool->now_ms;
+    struct slice fresh = {pool->workspace->bytes, (size_t)got};
+    if (unread(session) > 0) {
+        if (store_input(connection, fresh)) run_stored_input(connection);
+        return;
+    }
+    struct slice rest = run_input(connection, fresh);
+    if (rest.len > 0 && !(session->flags & FINISHED)) store_input(connection, rest);
+}
+
+void connection_serve(struct connection *connection) {
+    struct session *session = &connection->session;
+    list_remove(&connection->in_ready);
+    wake(session);
+    if (connection->pool->stopped || (session->flags & FINISHED)) return;
+    if (!list_is_empty(&connection->in_held)) {
+        /* Only now, because most clients send nothing while they wait. */
+        channel_watch(&connection->channel, false, false, on_poll);
+    } else if (connection->has_backlog && !(session->flags & SESSION_BLOCKED)) {
+        run_stored_input(connection);
+    } else {
+        read_and_run(connection);
+    }
+}
+
+void connection_on_events(struct connection *connection, int events) {
+    const struct channel *channel = &connection->channel;
+    if (events & channel->write_event) {
+        connection->socket_full = false;
+        wake(&connection->session);
+    }
+    if ((events & channel->read_event) && list_is_empty(&connection->in_ready))
+        connection_serve(connection);
+}
+
+static bool output_is_excessive(struct connection *connection) {
+    struct output_limit limit = output_limit_of(connection);
+    int64_t size = (int64_t)unsent(&connection->session), now_ms = connection->pool->now_ms;
+    if (limit.soft == 0 || size <= limit.soft)
+        connection->over_soft_ms = 0;
+    else if (connection->over_soft_ms == 0)
+        connection->over_soft_ms = now_ms;
+    return (limit.hard > 0 && size > limit.hard) || memory_is_overdrawn((size_t)size) ||
+           (connection->over_soft_ms > 0 &&
+            now_ms - connection->over_soft_ms >= limit.soft_seconds * 1000);
+}
+
+static void tell_drained(struct session *session) {
+    LIST_FOR_EACH(link, &session->observers) {
+        struct session_observer *observer = CONTAINER_OF(link, struct session_observer, link);
+        if (observer->drained) observer->drained(observer);
+    }
+}
+
+static void send_output(struct connection *connection) {
+    struct session *session = &connection->session;
+    struct buffer *out = &session->reply.out;
+    ssize_t sent = channel_write(&connection->channel,
+                                 (struct slice){out->data + connection->sent, unsent(session)});
+    if (sent < 0) {
+        session->flags |= SESSION_KILLED;
+        return;
+    }
+    connection->pool->dispatcher->stats.output_bytes += (uint64_t)sent;
+    if (sent > 0) connection->moved_ms = connection->pool->now_ms;
+    connection->sent += (size_t)sent;
+    connection->socket_full = unsent(session) > 0;
+    if (!connection->socket_full) {
+        out->len = connection->sent = 0;
+        if (out->capacity > KEPT_CAPACITY && !(session->flags & SESSION_REPLICA))
+            buffer_release(out);
+        tell_drained(session);
+    } else if (connection->sent / 4 >= unsent(session)) {
+        buffer_consume(out, connection->sent);
+        connection->sent = 0;
+    }
+}
+
+void connection_attend(struct connection *connection) {
+    struct connection_pool *pool = connection->pool;
+    struct session *session = &connection->session;
+    list_remove(&connection->in_pending);
+    if (connection->running) return;
+    bool held = session->write_offset > pool->dispatcher->journal->acknowledged;
+    bool lost_replies = session->reply.out.failed;
+    if (unsent(session) > 0 && !held && !lost_replies && !connection->socket_full &&
+        !(session->flags & SESSION_KILLED))
+        send_output(connection);
+    if (lost_replies || (unsent(session) > 0 && output_is_excessive(connection))) {
+        log_write(
+            LOG_WARNING,
+            "Closing %s: its replies passed client-output-buffer-limit or the memory there is",
+            session->address);
+        pool->dispatcher->stats.output_limit_closes++;
+        session->flags |= SESSION_KILLED;
+    }
+    if (unsent(session) == 0) connection->over_soft_ms = 0;
+    bool closing = session->flags & SESSION_CLOSING;
+    if ((session->flags & SESSION_KILLED) || (closing && unsent(session) == 0)) {
+        connection_close(connection);
+        return;
+    }
+    if (held) {
+        enlist(&pool->held, &connection->in_held);
+        if (connection->channel.watched & UV_WRITABLE)
+            channel_watch(&connection->channel, false, false, on_poll);
+        return;
+    }
+    list_remove(&connection->in_held);
+    channel_watch(&connection->channel, !closing, connection->socket_full, on_poll);
+    bool has_work = (connection->has_backlog && !(session->flags & SESSION_BLOCKED)) ||
+                    channel_has_buffered(&connection->channel);
+    if (has_work && !closing) enlist(&pool->ready, &connection->in_ready);
+}
+
+void connection_review(struct connection *connection) {
+    struct session *session = &connection->session;
+    if (connection->over_soft_ms > 0) wake(session);
+    int64_t last_ms =
+        connection->moved_ms > session->active_ms ? connection->moved_ms : session->active_ms;
+    int64_t idle_ms = connection->pool->now_ms - last_ms;
+    if (idle_ms >= IDLE_MS && connection->input.len == 0) buffer_release(&connection->input);
+    if (idle_ms >= IDLE_MS && session->reply.out.len == 0 && !session->reply.out.failed)
+        buffer_release(&session->reply.out);
+
+    int64_t timeout = connection->pool->dispatcher->settings->timeout;
+    bool waits_on_us =
+        (session->flags & (SESSION_BLOCKED | SESSION_SUBSCRIBED | SESSION_REPLICA)) ||
+        !list_is_empty(&connection->in_held);
+    if (timeout > 0 && idle_ms > timeout * 1000 && !waits_on_us) session_kill(session);
+}

@@ -1,0 +1,59 @@
+/* server/net/connection.h: one client's bytes, in and out. Private to this folder.
+ *
+ * A turn of the loop has two halves. In the first, connection_serve reads and runs requests. Then
+ * the journal is flushed, and in the second connection_attend sends replies and closes. */
+#pragma once
+
+#include "server/commands/dispatcher.h"
+#include "server/net/channel.h"
+
+enum { READ_SIZE = 128 * 1024 };
+
+/* Shared by all connections, so that a request which arrives whole is never copied. */
+struct workspace {
+    struct request_batch batch;
+    char bytes[READ_SIZE];
+};
+
+/* What connections share. */
+struct connection_pool {
+    uv_loop_t *loop;
+    struct dispatcher *dispatcher;
+    struct workspace *workspace;
+    struct list all;
+    struct list ready;   /* Have input to run, whatever their sockets say. */
+    struct list pending; /* Need connection_attend. */
+    struct list held;    /* Their replies wait for the write log. */
+    int64_t now_ms;      /* Unix time, as of the last tick. */
+    bool stopped;        /* Nothing more is run. */
+};
+
+struct connection {
+    struct session session;
+    struct channel channel;
+    struct connection_pool *pool;
+    struct list in_all, in_ready, in_pending, in_held;
+
+    struct buffer input; /* Received and, from `input_at` on, not yet run. */
+    size_t input_at;
+    struct request_progress progress;
+    size_t sent; /* Of session.reply.out. */
+
+    bool has_backlog; /* `input` may hold whole requests. */
+    bool socket_full;
+    bool running;         /* In a command now: a busy script's caller must be left alone. */
+    int64_t moved_ms;     /* When a byte last went either way. */
+    int64_t over_soft_ms; /* Since when its output has been over the soft limit, or 0. */
+};
+
+/* Takes `fd` over, unless it fails (NULL). */
+struct connection *connection_open(struct connection_pool *pool, int fd);
+/* Its memory lasts until the end of the loop's turn. */
+void connection_close(struct connection *connection);
+
+void connection_serve(struct connection *connection);
+void connection_attend(struct connection *connection);
+/* About once a second: applies the time limits, and frees buffers that lie idle. */
+void connection_review(struct connection *connection);
+/* Reacts to libuv's events for its socket. */
+void connection_on_events(struct connection *connection, int events);
