@@ -28,7 +28,6 @@ endif()
 # bloomery_module(name folder libraries...): one static library from the C files under a folder.
 function(bloomery_module name folder)
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.h)
-  add_library(${name} STATIC ${files} ${PROJECT_SOURCE_DIR}/cmake/Build.cmake)
-  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE C)
+  add_library(${name} STATIC ${files})
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()

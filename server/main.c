@@ -10,6 +10,7 @@
 #include "server/net/dial.h"
 #include "server/net/process.h"
 #include "server/net/service.h"
+#include "server/replication/replication.h"
 #include "server/scripting/scripting.h"
 
 struct parts {
@@ -20,6 +21,7 @@ struct parts {
     struct monitor *monitor;
     struct scripting *scripting;
     struct socket_dialer dialer;
+    struct replication *replication;
 };
 
 /* False without memory. */
@@ -56,13 +58,16 @@ static bool open_parts(struct parts *parts, struct error *error) {
     service->storage = storage_open(service->loop, service->dispatcher, service->config, error);
     if (!service->storage) return false;
     parts->dialer = socket_dialer_of(service->loop, settings, service->tls);
-    return acl_load(parts->acl, service->dispatcher, error);
+    parts->replication = replication_open(service->loop, service->dispatcher, service->config,
+                                          service->storage, &parts->dialer.dialer, error);
+    return parts->replication && acl_load(parts->acl, service->dispatcher, error);
 }
 
 static void close_parts(struct parts *parts) {
     struct service *service = &parts->service;
     listeners_close(service->listeners);
     clients_close(service->clients);
+    replication_close(parts->replication);
     storage_close(service->storage);
     uv_run(service->loop, UV_RUN_DEFAULT);
     uv_loop_close(service->loop);

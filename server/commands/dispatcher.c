@@ -280,7 +280,8 @@ static size_t run_next(struct pipeline *pipeline, size_t at) {
     size_t count = fusable ? gather_run(pipeline, at, items) : 1;
     if (command->row.prefetch && count < LOOKAHEAD) prefetch_after(pipeline, at + count - 1);
     if ((flags & CMD_GROWS) && call->settings->maxmemory_policy != EVICT_NOTHING &&
-        !(session->flags & SESSION_UPSTREAM) && !call->dispatcher->gates[GATE_BUSY])
+        !(session->flags & SESSION_UPSTREAM) && !call->dispatcher->gates[GATE_BUSY] &&
+        !call->dispatcher->gates[GATE_READ_ONLY])
         eviction_make_room(call->keyspace, call->settings,
                            pipeline->requests[at].size + memory_take_refusal());
     execute(call, command, count > 1 ? items : NULL, count);
