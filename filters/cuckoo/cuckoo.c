@@ -4,16 +4,11 @@ enum {
     MIN_FACTOR = 2,
     MAX_FACTOR = 4,
     MIN_GROWN_CAPACITY = 64,
-    CACHED_SIZE = 64 << 10, /* Older tables below this size are not worth prefetching. */
     SWEEP_BUDGET = 32 << 20 /* Bytes that one compaction may read. */
 };
 
 static struct cuckoo_shape first_shape(const struct growth *growth) {
     return cuckoo_shape_plan(growth->capacity, growth_first_rate(growth, growth_budget(growth)));
-}
-
-static struct cuckoo_layer *newest_layer(const struct cuckoo *cuckoo) {
-    return &cuckoo->layers[cuckoo->layer_count - 1];
 }
 
 static struct cuckoo_shape next_shape(const struct cuckoo *cuckoo) {
@@ -27,7 +22,7 @@ static struct cuckoo_shape next_shape(const struct cuckoo *cuckoo) {
     if (factor < MIN_FACTOR) factor = MIN_FACTOR;
     if (factor > MAX_FACTOR) factor = MAX_FACTOR;
     /* From the slots in use, so that a few items made to jam a table cannot multiply memory. */
-    const struct cuckoo_layer *newest = newest_layer(cuckoo);
+    const struct cuckoo_layer *newest = cuckoo_newest(cuckoo);
     uint64_t capacity = newest->used * factor;
     if (capacity < newest->table.shape.capacity) capacity = newest->table.shape.capacity;
     if (capacity < MIN_GROWN_CAPACITY) capacity = MIN_GROWN_CAPACITY;
@@ -85,62 +80,14 @@ static enum filter_status cuckoo_clear(struct filter *filter) {
     return FILTER_OK;
 }
 
-static inline void prefetch_place(const struct cuckoo_table *table, struct filter_hash hash) {
-    struct cuckoo_place place = cuckoo_table_place(table, hash);
-    cuckoo_table_prefetch(table, place.left);
-    cuckoo_table_prefetch(table, place.right);
-}
-
-static void prefetch_older(const struct cuckoo *cuckoo, const struct filter_hash *hashes,
-                           size_t count) {
-    for (size_t layer = 0; layer + 1 < cuckoo->layer_count; layer++) {
-        const struct cuckoo_table *table = &cuckoo->layers[layer].table;
-        if (table->slots.size < CACHED_SIZE) continue;
-        for (size_t i = 0; i < count; i++) prefetch_place(table, hashes[i]);
-    }
-}
-
-static void cuckoo_prefetch(const struct filter *filter, const struct filter_hash *hashes,
-                            size_t count) {
-    const struct cuckoo *cuckoo = (const struct cuckoo *)filter;
-    for (size_t i = 0; i < count; i++) prefetch_place(&newest_layer(cuckoo)->table, hashes[i]);
-    prefetch_older(cuckoo, hashes, count);
-}
-
-static void cuckoo_hash(const struct filter *filter, const struct filter_item *items, size_t count,
-                        struct filter_hash *hashes) {
-    const struct cuckoo *cuckoo = (const struct cuckoo *)filter;
-    const struct cuckoo_table table = newest_layer(cuckoo)->table;
-    uint64_t seed = cuckoo->settings.growth.seed;
-    for (size_t i = 0; i < count; i++) {
-        hashes[i] = hash_item(items[i], seed, filter->hash_size);
-        prefetch_place(&table, hashes[i]);
-    }
-    prefetch_older(cuckoo, hashes, count);
-}
-
-static void cuckoo_lookup(const struct filter *filter, const struct filter_hash *hashes,
-                          size_t count, uint8_t *found) {
-    const struct cuckoo *cuckoo = (const struct cuckoo *)filter;
-    for (size_t layer = 0; layer < cuckoo->layer_count; layer++) {
-        /* A copy stays in registers, where the original might be changed by a write to `found`. */
-        const struct cuckoo_table table = cuckoo->layers[layer].table;
-        for (size_t i = 0; i < count; i++) {
-            bool has = cuckoo_table_has(&table, cuckoo_table_place(&table, hashes[i]));
-            found[i] = layer == 0 ? has : found[i] | has;
-        }
-    }
-}
-
-/* The oldest layer that matches, with the item's place in it; else NULL, with that in the newest.
- */
+/* The oldest layer that matches, and the place in it; else NULL, and the place in the newest. */
 static inline struct cuckoo_layer *
 oldest_match(const struct cuckoo *cuckoo, struct filter_hash hash, struct cuckoo_place *place) {
     struct cuckoo_layer *layer = cuckoo->layers;
     do {
         *place = cuckoo_table_place(&layer->table, hash);
         if (cuckoo_table_has(&layer->table, *place)) return layer;
-    } while (layer++ != newest_layer(cuckoo));
+    } while (layer++ != cuckoo_newest(cuckoo));
     return NULL;
 }
 
@@ -157,7 +104,7 @@ static enum filter_outcome add_repeat(struct cuckoo *cuckoo, struct cuckoo_layer
     if (!growth_allowed(&cuckoo->settings.growth) &&
         cuckoo->items >= cuckoo->settings.growth.capacity)
         return FILTER_ITEM_FULL;
-    bool appends = layer == newest_layer(cuckoo) && !layer->repeats.shape.dense;
+    bool appends = layer == cuckoo_newest(cuckoo) && !layer->repeats.shape.dense;
     enum filter_status status = repeats_grow(&layer->repeats, layer->table.shape, cuckoo->base.mem);
     if (status != FILTER_OK)
         return status == FILTER_FULL ? FILTER_ITEM_FULL : FILTER_ITEM_NO_MEMORY;
@@ -183,7 +130,7 @@ static uint64_t evict(struct cuckoo *cuckoo, struct cuckoo_layer *layer,
 }
 
 static inline bool store_in_newest(struct cuckoo *cuckoo, struct cuckoo_place place) {
-    struct cuckoo_layer *layer = newest_layer(cuckoo);
+    struct cuckoo_layer *layer = cuckoo_newest(cuckoo);
     if (layer->used >= layer->table.shape.capacity) return false;
     uint64_t slot = cuckoo_table_find(&layer->table, place, 0);
     if (slot == CUCKOO_NO_SLOT) slot = evict(cuckoo, layer, place);
@@ -198,13 +145,14 @@ static enum filter_outcome grow_and_store(struct cuckoo *cuckoo, struct filter_h
     if (!growth_allowed(&cuckoo->settings.growth) || cuckoo->layer_count == CUCKOO_MAX_LAYERS)
         return FILTER_ITEM_FULL;
     if (!add_layer(cuckoo, next_shape(cuckoo))) return FILTER_ITEM_NO_MEMORY;
-    store_in_newest(cuckoo, cuckoo_table_place(&newest_layer(cuckoo)->table, hash));
+    store_in_newest(cuckoo, cuckoo_table_place(&cuckoo_newest(cuckoo)->table, hash));
     return FILTER_ITEM_ADDED;
 }
 
 static void cuckoo_insert(struct filter *filter, const struct filter_hash *hashes, size_t count,
                           bool only_absent, uint8_t *outcomes) {
     struct cuckoo *cuckoo = (struct cuckoo *)filter;
+    if (count > 1) cuckoo_prefetch(filter, hashes, count);
     for (size_t i = 0; i < count; i++) {
         struct cuckoo_place place;
         struct cuckoo_layer *match = oldest_match(cuckoo, hashes[i], &place);

@@ -34,6 +34,10 @@ struct cuckoo {
     size_t layer_count, layer_room;
 };
 
+static inline struct cuckoo_layer *cuckoo_newest(const struct cuckoo *cuckoo) {
+    return &cuckoo->layers[cuckoo->layer_count - 1];
+}
+
 /* Beyond what growth_from_params asks. */
 bool cuckoo_growth_is_valid(const struct growth *growth);
 /* A filter with no layers yet; NULL if memory is refused. */
@@ -43,6 +47,12 @@ void cuckoo_destroy(struct filter *filter);
 bool cuckoo_append_layer(struct cuckoo *cuckoo, struct cuckoo_shape table,
                          struct repeats_shape repeats);
 void cuckoo_drop_layer(struct cuckoo *cuckoo, size_t index);
+
+void cuckoo_hash(const struct filter *filter, const struct filter_item *items, size_t count,
+                 struct filter_hash *hashes);
+void cuckoo_prefetch(const struct filter *filter, const struct filter_hash *hashes, size_t count);
+void cuckoo_lookup(const struct filter *filter, const struct filter_hash *hashes, size_t count,
+                   uint8_t *found);
 
 void cuckoo_encode(const struct filter *filter, struct encoder *header);
 enum filter_status cuckoo_decode(struct decoder *header, struct filter_mem *mem,

@@ -113,16 +113,19 @@ static inline uint64_t cuckoo_table_compare(const struct cuckoo_table *table, ui
 }
 
 /* No branch depends on the table's contents, so the cache misses of many calls overlap. */
-static inline bool cuckoo_table_has(const struct cuckoo_table *table, struct cuckoo_place place) {
-    uint64_t left = place.left * table->bucket_bits, right = place.right * table->bucket_bits;
-    uint64_t matches = 0;
-    uint32_t at = 0;
-    do {
-        matches |= cuckoo_table_compare(table, left + at, place.fingerprint) |
-                   cuckoo_table_compare(table, right + at, place.fingerprint);
-        at += table->word_bits;
-    } while (at < table->bucket_bits);
+static inline bool cuckoo_bucket_has(const struct cuckoo_table *table, uint64_t bucket,
+                                     uint64_t fingerprint) {
+    uint64_t first = bucket * table->bucket_bits;
+    uint64_t matches = cuckoo_table_compare(table, first, fingerprint);
+    for (uint32_t at = table->word_bits; at < table->bucket_bits; at += table->word_bits)
+        matches |= cuckoo_table_compare(table, first + at, fingerprint);
     return matches != 0;
+}
+
+static inline bool cuckoo_table_has(const struct cuckoo_table *table, struct cuckoo_place place) {
+    bool left = cuckoo_bucket_has(table, place.left, place.fingerprint);
+    bool right = cuckoo_bucket_has(table, place.right, place.fingerprint);
+    return left || right;
 }
 
 /* The offset within the bucket of its first slot that holds `fingerprint`, or `bucket_bits`. */
