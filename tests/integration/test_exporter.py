@@ -1,0 +1,106 @@
+"""Prometheus's redis_exporter against the real server, with the script and alerts in conf/."""
+
+import re
+import subprocess
+import urllib.request
+
+from harness import PATIENCE, ROOT, ServerTest, free_port, wait_until
+
+SCRIPT = ROOT / "conf/prometheus/filters.lua"
+ALERTS = ROOT / "conf/prometheus/alerts.yaml"
+
+
+def fetch(port):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with direct.open(f"http://127.0.0.1:{port}/metrics", timeout=PATIENCE) as page:
+            return page.read().decode()
+    except OSError:
+        return None
+
+
+def scrape(server, *options):
+    """Series by their name and labels."""
+    port = free_port()
+    command = ["prometheus-redis-exporter", "-script", SCRIPT, *options]
+    command += ["-redis.addr", f"127.0.0.1:{server.port}"]
+    command += ["-web.listen-address", f"127.0.0.1:{port}"]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as exporter:
+        try:
+            page = wait_until(lambda: fetch(port), "the exporter")
+        finally:
+            exporter.kill()
+    return {name: float(value) for name, value in re.findall(r"^(redis_.*) (\S+)$", page, re.M)}
+
+
+def names_of(series):
+    return {name.partition("{")[0] for name in series}
+
+
+def run_script(client, source):
+    values = client("EVAL", source, 0)
+    return {key.decode(): float(value) for key, value in zip(values[::2], values[1::2])}
+
+
+class ExporterTest(ServerTest):
+    def test_reports_the_server(self):
+        server = self.start("--requirepass", "sesame")
+        client = self.connect(server)
+        client("AUTH", "sesame")
+        client("BF.ADD", "ids", "a")
+        series = scrape(server, "-redis.password", "sesame")
+        self.assertEqual(series["redis_up"], 1)
+        self.assertEqual(series['redis_exporter_last_scrape_error{err=""}'], 0)
+        self.assertEqual(series['redis_commands_total{cmd="bf.add"}'], 1)
+        self.assertEqual(series['redis_db_keys{db="db0"}'], 1)
+        self.assertEqual(series["redis_connected_clients"], 2)
+        self.assertEqual(series["redis_aof_enabled"], 1)
+        self.assertEqual(series["redis_slowlog_length"], client("SLOWLOG", "LEN"))
+        self.assertGreater(series["redis_memory_used_bytes"], 0)
+
+    def test_reports_each_filter(self):
+        server = self.start()
+        client = self.connect(server)
+        client("BF.RESERVE", "ids", 0.01, 1000)
+        client("BF.MADD", "ids", *range(500))
+        client("CF.ADD", b'bad\xff"\n%', "a")
+        client("SET", "not a filter", "a")
+        client("SELECT", 3)
+        client("CBF.ADD", "seen:today", "a")
+        values = {
+            name.split('"', 1)[1][:-2]: value
+            for name, value in scrape(server).items()
+            if name.startswith("redis_script_values")
+        }
+        self.assertEqual(values.pop("incomplete"), 0)
+        self.assertEqual(
+            set(values),
+            {
+                f"{field}:{name}"
+                for field in ("fill", "error_rate", "estimated_error_rate")
+                for name in ("0:ids", '0:bad%FF\\"%0A%25', "3:seen:today")
+            },
+        )
+        self.assertAlmostEqual(values["fill:0:ids"], 0.5, delta=0.05)
+        self.assertEqual(values["error_rate:0:ids"], 0.01)
+        self.assertTrue(0 < values["estimated_error_rate:0:ids"] < 0.01)
+
+    def test_the_script_bounds_its_work_and_can_be_given_names(self):
+        client = self.connect(self.start())
+        client.pipeline(("BF.ADD", f"user:{number}", "a") for number in range(1001))
+        source = SCRIPT.read_text()
+        values = run_script(client, source)
+        self.assertEqual((values["incomplete"], len(values)), (1, 3001))
+        for name, incomplete, count in ("user:7", 0, 4), ("missing", 1, 1):
+            named = source.replace("NAMED = {}", f"NAMED = {{{{db = 0, name = '{name}'}}}}")
+            values = run_script(client, named)
+            self.assertEqual((values["incomplete"], len(values)), (incomplete, count))
+
+    def test_reports_replication_and_every_metric_that_the_alerts_use(self):
+        primary = self.start()
+        replica = self.start("--replicaof", "127.0.0.1", primary.port)
+        client = self.connect(replica)
+        wait_until(lambda: client.info("replication")["master_link_status"] == "up", "a sync")
+        self.assertEqual(scrape(primary)["redis_connected_slaves"], 1)
+        used = set(re.findall(r"redis_\w+", ALERTS.read_text())) - {"redis_exporter"}
+        self.assertEqual(used - names_of(scrape(replica)), set())
