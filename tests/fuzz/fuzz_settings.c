@@ -1,0 +1,61 @@
+/* Any text as a settings file. What is accepted must read back the same once it is written out,
+ * users included. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/base/log.h"
+#include "server/base/memory.h"
+#include "server/commands/acl_users.h"
+#include "server/commands/core_commands.h"
+#include "server/config/config.h"
+#include "server/config/setting.h"
+#include "server/config/text.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void require(bool holds, const char *otherwise) {
+    if (holds) return;
+    fprintf(stderr, "%s\n", otherwise);
+    abort();
+}
+
+/* Replaces the `user` lines by those that CONFIG REWRITE would write. */
+static bool normalise_users(struct config *config, struct error *error) {
+    const struct settings *settings = config_settings(config);
+    if (*settings->aclfile) return true; /* It could name any file. */
+    struct acl *acl = acl_create();
+    struct dispatcher *dispatcher = dispatcher_create(NULL, NULL, settings, acl, NULL);
+    core_commands_register(dispatcher);
+    struct word_list lines = {0};
+    bool loaded = acl_load(acl, dispatcher, error) && acl_user_lines(dispatcher, &lines);
+    config_store_users(config, lines);
+    dispatcher_destroy(dispatcher);
+    acl_destroy(acl);
+    return loaded;
+}
+
+static bool read_and_write(struct slice text, struct buffer *out, struct error *error) {
+    struct config *config = config_create();
+    bool read =
+        config_read_text(config, "fuzz.conf", text, error) && normalise_users(config, error);
+    for (const struct setting *row = setting_table; row < setting_table + setting_count; row++)
+        if (read && !(row->flags & SETTING_FLAG_ONLY))
+            setting_write(row, setting_field(row, config_settings(config)), out);
+    config_destroy(config);
+    return read;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    log_set_level(LOG_NOTHING);
+    struct buffer first = EMPTY_BUFFER, second = EMPTY_BUFFER;
+    struct error error = {""};
+    if (read_and_write((struct slice){(const char *)data, size}, &first, &error)) {
+        require(read_and_write(buffer_slice(&first), &second, &error), error.text);
+        require(slice_equals(buffer_slice(&first), buffer_slice(&second)), "a value changed");
+    } else {
+        require(strstr(error.text, "fuzz.conf, line ") == error.text, error.text);
+    }
+    buffer_release(&first);
+    buffer_release(&second);
+    return 0;
+}
