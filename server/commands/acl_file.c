@@ -22,6 +22,7 @@ static bool draft_user(struct draft *draft, const struct slice *words, size_t co
         return error_set(error, "user '%.*s' is declared twice", SLICE_PRINTF(words[0]));
     struct acl_user *user = acl_users_add(&draft->users, words[0], error);
     for (size_t i = 1; user && i < count; i++) {
+        if (slice_is(words[i], "#")) return error_set(error, "a comment needs a line of its own");
         const char *cause = acl_rules_apply(&user->rules, draft->dispatcher, words[i]);
         if (cause && is_safe_to_show(words[i]))
             return error_set(error, "user '%s', rule '%.*s': %s", user->name,

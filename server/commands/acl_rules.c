@@ -209,7 +209,7 @@ static const char *apply_word(struct acl_rules *rules, struct slice word) {
         acl_rules_release(rules);
     } else if (!slice_is(word, "sanitize-payload") && !slice_is(word, "skip-sanitize-payload") &&
                !slice_is(word, "clearselectors")) { /* Redis's files have these. */
-        return BAD_SYNTAX;
+        return BAD_SYNTAX ": unknown word; a password starts with >, and a key pattern with ~";
     }
     return NULL;
 }

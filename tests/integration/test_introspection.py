@@ -156,6 +156,7 @@ class Introspection(ServerTest):
             b"hset": "key field value [field value ...]",
             b"unsubscribe": "[channel [channel ...]]",
             b"bitcount": "key [start end [<BYTE | BIT>]]",
-            b"bf.rebuild": "key <START [error_rate capacity] | ADD item [item ...] | COMMIT | ABORT>",
+            b"bf.rebuild": "key <START [error_rate capacity] | ADD item [item ...] | COMMIT"
+            " | ABORT>",
         }.items():
             self.assertEqual(" ".join(map(spelled, docs[name][b"arguments"])), syntax)

@@ -85,6 +85,8 @@ class Files(SettingsCase):
             'dir "data': "unbalanced quotes",
             "import dump.rdb": "--import belongs on the command line",
             "include missing.conf": "cannot open missing.conf",
+            "user app on # ours": "a comment needs a line of its own",
+            "user app enabled": "user 'app', rule 1: Syntax error: unknown word",
             "user app on +nosuch": "user 'app', rule '+nosuch': Unknown command",
         }
         for line, cause in causes.items():
