@@ -160,11 +160,10 @@ void link_start_streaming(struct link *link) {
 
 static void on_step(uv_idle_t *handle);
 
-/* While a script is stuck the loop may turn in the middle of it, and its data must stand still. */
 static void work(struct link *link) {
-    link->has_more = link->dispatcher->gates[GATE_BUSY] != NULL;
+    link->has_more = false;
     struct slice input = buffer_slice(&link->input);
-    for (bool again = !link->has_more; again;)
+    for (bool again = true; again;)
         again = (link->state < LINK_RECEIVING ? handshake_step : intake_step)(link, &input);
     if (!link->dial) return;
 
