@@ -68,7 +68,6 @@ static bool describe(struct link *link, bool to_redis) {
 /* As in Redis, PSYNC names the first byte that is wanted, counting from 1. */
 static bool ask_for_sync(struct link *link) {
     const struct history *history = link->feeds->history;
-    journal_flush(link->dispatcher->journal);
     const char *id = link->from_redis ? link->redis_id.text : history->id.text;
     link->asked_to_resume = link->from_redis ? *id != '\0' : history->shared;
     char next[INTEGER_TEXT_SIZE + 1] = "-1";

@@ -25,7 +25,9 @@ static bool resume(struct link *link) {
     struct history *history = link->feeds->history;
     if (link->from_redis) {
         link->redis_id = link->answer.id;
-    } else if (strcmp(link->answer.id.text, history->id.text) != 0) {
+    } else if (strcmp(link->answer.id.text, history->id.text) == 0) {
+        if (!history->borrowed) return link_fail(link, "the primary is a replica of this server");
+    } else {
         history_branch(history, &link->answer.id);
         feeds_drop_all(link->feeds, "it must learn the primary's new replication id");
     }
@@ -155,16 +157,13 @@ static const char *apply_records(struct link *link) {
 }
 
 static bool apply_batches(struct link *link, struct slice *input) {
-    struct journal *journal = link->dispatcher->journal;
-    journal_flush(journal);
-    if (!link->feeds->history->borrowed) return link_fail(link, "this copy was changed locally");
     if (!record_reader_feed(&link->records, input->data, input->len))
         return link_fail(link, "out of memory");
     input->len = 0;
 
     link->relaying = true;
     const char *complaint = apply_records(link);
-    journal_flush(journal);
+    journal_flush(link->dispatcher->journal);
     link->relaying = false;
     if (complaint) return link_fail(link, "%s", complaint);
     if (link->records.start == link->records.end && link->records.capacity > KEPT_RECORD_BYTES)

@@ -95,6 +95,11 @@ void link_disown_copy(struct link *link) {
     history_restart(link->feeds->history);
 }
 
+void link_note_local_change(struct link *link) {
+    link_disown_copy(link);
+    link_fail(link, "this copy has a change that is not the primary's");
+}
+
 bool link_stop(struct link *link, const struct error *why) {
     note_failure(link, *why);
     tell(link, LOG_WARNING, "is closed, and the migration has stopped: ", link->failure.text);
@@ -161,6 +166,9 @@ void link_start_streaming(struct link *link) {
 static void on_step(uv_idle_t *handle);
 
 static void work(struct link *link) {
+    /* The history must be up to date first, and a stray change in it ends the connection. */
+    journal_flush(link->dispatcher->journal);
+    if (!link->dial) return;
     link->has_more = false;
     struct slice input = buffer_slice(&link->input);
     for (bool again = true; again;)

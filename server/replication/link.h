@@ -82,6 +82,8 @@ void link_retarget(struct link *link);
 /* Reconnects, sends heartbeats and notices silence. Call it several times a second. */
 void link_tick(struct link *link);
 void link_set_gates(struct link *link);
+/* For a change that did not come from the primary, and so must not pass under its id. */
+void link_note_local_change(struct link *link);
 /* How far the primary's stream has been applied. */
 uint64_t link_offset(const struct link *link);
 

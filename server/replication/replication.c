@@ -30,9 +30,10 @@ static void on_feeds_changed(struct feeds *feeds) {
 static void on_batch(struct journal_subscriber *subscriber, struct slice batch, bool gap) {
     struct replication *replication = CONTAINER_OF(subscriber, struct replication, subscriber);
     if (replication->link.relaying) return;
-    /* A change of our own must never go out under a primary's id. */
-    if (gap || replication->history.borrowed) {
-        feeds_drop_all(&replication->feeds, "the data has a change that the stream lacks");
+    if (replication->history.borrowed) {
+        link_note_local_change(&replication->link);
+    } else if (gap) {
+        feeds_drop_all(&replication->feeds, "memory ran out, and the stream lacks a change");
         history_restart(&replication->history);
     } else {
         feeds_publish(&replication->feeds, batch);
