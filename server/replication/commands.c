@@ -20,6 +20,20 @@ static void store_primary(struct call *call, const char *address) {
     reply_ok(call->reply);
 }
 
+/* Priority 0 keeps Sentinel away, but it may act on an INFO that is some seconds old. Refused, it
+ * tries another replica. An operator's word is never refused. */
+static void promote(struct call *call) {
+    static const char sentinel_name[] = "sentinel-";
+    const struct replication *replication = call->context;
+    const char *name = call->session->name;
+    bool by_sentinel = name && strncmp(name, sentinel_name, sizeof sentinel_name - 1) == 0;
+    if (by_sentinel && !replication_is_primary(replication) &&
+        !link_is_promotable(&replication->link))
+        reply_error(call->reply, "ERR This replica has no current copy of a Bloomery primary");
+    else
+        store_primary(call, "no one");
+}
+
 static void cmd_replicaof(struct call *call) {
     const struct replication *replication = call->context;
     const struct primary_address *current = &call->settings->replicaof;
@@ -28,7 +42,7 @@ static void cmd_replicaof(struct call *call) {
     if (call->session->flags & (SESSION_REPLICA | SESSION_UPSTREAM)) {
         reply_error(call->reply, "ERR Command is not valid when client is a replica.");
     } else if (slice_is(host, "no") && slice_is(call->argv[2], "one")) {
-        store_primary(call, "no one");
+        promote(call);
     } else if (!parse_port(call->argv[2], 1, &port)) {
         reply_error(call->reply, "ERR Invalid master port");
     } else if (!wire_is_host(host)) {

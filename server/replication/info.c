@@ -34,9 +34,7 @@ static void write_link(const struct link *link, struct buffer *out) {
                      link->was_up ? seconds_since(link->loop, link->changed_ms) : -1);
         write_text(out, "master_link_error", link->failure.text);
     }
-    /* Priority 0 keeps Sentinel from promoting it. Redis's other replicas could not follow us. */
-    bool promotable = link->copy == COPY_CURRENT && !link->from_redis;
-    write_number(out, "slave_priority", promotable ? settings->replica_priority : 0);
+    write_number(out, "slave_priority", link_is_promotable(link) ? settings->replica_priority : 0);
     write_number(out, "slave_read_only", 1);
     write_number(out, "replica_announced", settings->replica_announced);
     write_text(out, "replica_copy", copy_names[link->copy]);

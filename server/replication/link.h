@@ -87,6 +87,11 @@ void link_note_local_change(struct link *link);
 /* How far the primary's stream has been applied. */
 uint64_t link_offset(const struct link *link);
 
+/* Whether Sentinel may make it the primary. A Redis primary's other replicas could not follow. */
+static inline bool link_is_promotable(const struct link *link) {
+    return link->copy == COPY_CURRENT && !link->from_redis;
+}
+
 /* The rest is for the link's own files. A step takes what it can off the front of *input, and
  * returns true if another step may follow at once. */
 bool handshake_step(struct link *link, struct slice *input);

@@ -259,7 +259,9 @@ class Access(ReplicationTest):
 
         ours, theirs = identity("ours"), identity("theirs")
         port = free_port()
-        primary = self.connect(server.start("--tls-port", port, "--tls-ca-cert-file", ours[3], *ours))
+        primary = self.connect(
+            server.start("--tls-port", port, "--tls-ca-cert-file", ours[3], *ours)
+        )
         primary("SET", "large", random.Random(3).randbytes(3 << 20))
         follow = ["--replicaof", "127.0.0.1", port, "--tls-replication", "yes"]
         _, replica = self.node(*follow, "--tls-ca-cert-file", ours[3], *ours)

@@ -120,6 +120,8 @@ class IncompleteCopies(ReplicationTest):
                 self.assert_error("LOADING", replica, *read)
             self.assert_error("LOADING", replica, "EVAL", "return redis.call('GET', 'k')", 0)
             self.assertEqual(standing(replica), ("none", 0))
+            replica("CLIENT", "SETNAME", "sentinel-0123abcd-cmd")
+            self.assert_error("no current copy", replica, "SLAVEOF", "NO", "ONE")
 
         relay.mend()
         self.assertEqual(primary("WAIT", 1, 0), 1)

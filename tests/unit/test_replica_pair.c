@@ -53,7 +53,8 @@ static void dial_close(struct dial *dial) {
 
 static void dial_send(struct dial *dial, struct slice bytes) {
     struct request_batch batch = {.arguments = EMPTY_BUFFER, .unquoted = EMPTY_BUFFER};
-    request_parse(&batch, &(struct request_progress){0}, bytes, &(struct request_limits){16, 64}, 1);
+    request_parse(&batch, &(struct request_progress){0}, bytes, &(struct request_limits){16, 64},
+                  1);
     if (batch.count == 0) session_kill(&dial->session);
     if (!(dial->session.flags & SESSION_KILLED))
         dispatcher_run(pair.primary.dispatcher, &dial->session, batch.requests, 1);
