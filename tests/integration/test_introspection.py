@@ -99,6 +99,18 @@ class Introspection(ServerTest):
         self.client.pipeline([("EVAL", "return {err = ARGV[1]}", 0, f"{c} text") for c in codes])
         self.assertEqual(len(self.client.info("errorstats")), 128)
 
+    def test_lists_of_arguments_have_their_stated_limits(self):
+        for command, word, most in (
+            ("INFO", "cpu", 256),
+            ("CONFIG GET", "port", 256),
+            ("COMMAND INFO", "ping", 1024),
+            ("COMMAND DOCS", "ping", 1024),
+            ("CLIENT LIST ID", 1, 1024),
+            ("ACL SETUSER app", "off", 4096),
+        ):
+            self.client(*command.split(), *[word] * most)
+            self.assert_error(str(most), self.client, *command.split(), *[word] * (most + 1))
+
     def test_slowlog(self):
         self.client("CLIENT", "SETNAME", "me")
         self.client("CONFIG", "SET", "slowlog-log-slower-than", 0, "slowlog-max-len", 3)
