@@ -12,7 +12,8 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE BLOOMERY_VERSION="${PROJECT_VERSION}")
 # Fused multiply-add would make filter sizes differ between CPUs.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wstrict-prototypes
-                    -Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wpointer-arith)
+                    -Wmissing-prototypes -Wformat=2 -Wvla -Wundef -Wpointer-arith
+                    -Wno-missing-field-initializers)
 if(BLOOMERY_STRICT)
   add_compile_options(-Werror)
 endif()
