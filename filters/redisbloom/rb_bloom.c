@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "filters/hash.h"
+#include "filters/prefetch.h"
 #include "filters/redisbloom/layout.h"
 #include "filters/redisbloom/murmur.h"
 
@@ -152,7 +153,7 @@ static inline void prefetch_probes(const struct rb_layer *layer, struct filter_h
                                    uint32_t most) {
     if (layer->bits.size <= CACHED_SIZE) return;
     for (uint32_t probe = 0; probe < layer->probes && probe < most; probe++)
-        __builtin_prefetch(layer->bits.bytes + position(layer, hash, probe) / 8);
+        prefetch_line(layer->bits.bytes + position(layer, hash, probe) / 8);
 }
 
 /* An add reads every probe of the newest layer, but is mostly done with the others after two. */
@@ -191,7 +192,7 @@ static void look_in_layer(const struct rb_layer *layer, const struct filter_hash
     for (uint32_t probe = 0; probe < layer->probes && left > 0; probe++) {
         for (size_t i = 0; i < left; i++) {
             positions[i] = position(layer, hashes[open[i]], probe);
-            __builtin_prefetch(layer->bits.bytes + positions[i] / 8);
+            prefetch_line(layer->bits.bytes + positions[i] / 8);
         }
         size_t kept = 0;
         for (size_t i = 0; i < left; i++) {

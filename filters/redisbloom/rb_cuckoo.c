@@ -1,6 +1,7 @@
 /* RedisBloom's cuckoo filter: one-byte fingerprints, and evictions that use no randomness. */
 #include <math.h>
 
+#include "filters/prefetch.h"
 #include "filters/redisbloom/layout.h"
 #include "filters/redisbloom/limit.h"
 #include "filters/redisbloom/murmur.h"
@@ -173,8 +174,8 @@ static void cuckoo_prefetch(const struct filter *filter, const struct filter_has
         const struct rb_table *table = newest(cuckoo) - age;
         for (size_t i = 0; i < count; i++) {
             struct entry entry = entry_for(hashes[i]);
-            __builtin_prefetch(table->slots.bytes + bucket_start(cuckoo, table, entry.bucket));
-            __builtin_prefetch(table->slots.bytes + bucket_start(cuckoo, table, partner(entry)));
+            prefetch_line(table->slots.bytes + bucket_start(cuckoo, table, entry.bucket));
+            prefetch_line(table->slots.bytes + bucket_start(cuckoo, table, partner(entry)));
         }
     }
 }

@@ -1,5 +1,6 @@
 #include "server/keyspace/filter_value.h"
 
+#include "filters/chunks.h"
 #include "server/base/memory.h"
 
 /* Stored in logs, as the first byte of a change. */
@@ -163,7 +164,7 @@ static enum value_status replay(struct keyspace *keyspace, struct entry *entry,
     const char *reason;
     switch (tag) {
     case CHANGE_FILTER:
-        return value_status_of(filter_replay(value->filter, change->at, change->left));
+        return value_status_of(chunk_replay(&value->filter, change->at, change->left));
     case CHANGE_MERGE: return value_status_of(merge_keys(keyspace, entry, *change, true, &reason));
     case CHANGE_REBUILD_START: return value_status_of(replay_rebuild_start(value, change));
     case CHANGE_REPLACEMENT:

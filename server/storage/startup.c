@@ -85,6 +85,7 @@ static bool import(struct storage *storage, struct recovery *recovery, struct er
     } else if (!recovery_read_snapshot_header(recovery, error)) {
         return false;
     }
+    memory_set_limit((size_t)settings->maxmemory); /* The file's sizes are not to be trusted. */
     if (!import_rdb(keyspace, settings->import, error)) return false;
     storage->keys_loaded = count_keys(keyspace);
     storage->saver.last_log_number = recovery_highest_number(recovery);

@@ -1,5 +1,6 @@
 """Moving values in and out of a server, and building Redis's formats by hand."""
 
+import hashlib
 import json
 import struct
 
@@ -39,8 +40,10 @@ def contents(client, databases=range(4)):
         client("SELECT", db)
         for key in client("KEYS", "*"):
             kind = client("TYPE", key)
-            if kind == "string" and not (value := client("GET", key)).startswith(b"HYLL"):
-                pass
+            if kind == "string":
+                value = client("GET", key)
+                if value.startswith(b"HYLL"):  # A migration skips HyperLogLogs.
+                    continue
             elif kind == "hash":
                 flat = client("HGETALL", key)
                 value = sorted(zip(flat[::2], flat[1::2]))
@@ -51,6 +54,14 @@ def contents(client, databases=range(4)):
             found[db, key] = (kind, client("PEXPIRETIME", key), value)
     client("SELECT", 0)
     return found
+
+
+def digests(held):
+    """The result of `contents`, short enough to keep."""
+    return {
+        f"{db} {key.decode()}": hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+        for (db, key), value in sorted(held.items())
+    }
 
 
 def _crc_of_byte(crc):

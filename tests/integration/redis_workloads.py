@@ -23,7 +23,12 @@ def bloom_command(rng, key):
     capacity, expansion = rng.choice([1, 7, 30, 200]), rng.randrange(5)
     fixed = [("NONSCALING",)] if rng.random() < 0.3 else []
     inserting = _some(
-        rng, ("ERROR", rate), ("CAPACITY", capacity), ("EXPANSION", expansion), ("NOCREATE",), *fixed
+        rng,
+        ("ERROR", rate),
+        ("CAPACITY", capacity),
+        ("EXPANSION", expansion),
+        ("NOCREATE",),
+        *fixed,
     )
     return rng.choice(
         [
@@ -128,3 +133,15 @@ LOOSE_COMMANDS = [
     "CF.INSERT loose12 c 50 i x",
     "CF.INSERTNX loose12 NONSCALING ITEMS y",
 ]
+
+# Small, so that filters grow and reach the table limit.
+UNUSUAL_DEFAULTS = {
+    "bf-error-rate": "0.03",
+    "bf-initial-size": "20",
+    "bf-expansion-factor": "3",
+    "cf-initial-size": "16",
+    "cf-bucket-size": "3",
+    "cf-max-iterations": "7",
+    "cf-expansion-factor": "1",
+    "cf-max-expansions": "6",
+}

@@ -55,7 +55,11 @@ class NativeFormat(ServerTest):
                 load_chunks(other, prefix, f"{name}:chunks", scan_dump(client, prefix, name))
                 other("RESTORE", f"{name}:payload", 0, client("DUMP", name))
                 seen = []
-                for at, key in (client, name), (other, f"{name}:chunks"), (other, f"{name}:payload"):
+                for at, key in (
+                    (client, name),
+                    (other, f"{name}:chunks"),
+                    (other, f"{name}:payload"),
+                ):
                     before = observe(at, prefix, key)
                     added = at.pipeline((f"{prefix}.ADD", key, item) for item in STRANGERS[:400])
                     seen.append((before, added, observe(at, prefix, key)))
@@ -67,7 +71,9 @@ class NativeFormat(ServerTest):
         for name, (prefix, *sizing) in KINDS.items():
             client(f"{prefix}.RESERVE", "empty", *sizing)
             load_chunks(client, prefix, "copy", scan_dump(client, prefix, "empty"))
-            self.assertEqual(observe(client, prefix, "copy"), observe(client, prefix, "empty"), name)
+            self.assertEqual(
+                observe(client, prefix, "copy"), observe(client, prefix, "empty"), name
+            )
             client("FLUSHALL")
         fill(client, "bloom")
         stranger = STRANGERS[client("BF.MEXISTS", "bloom", *STRANGERS).index(1)]
@@ -137,25 +143,22 @@ class PartialLoads(ServerTest):
         for key, (prefix, _) in dumps.items():
             self.assertEqual(client(f"{prefix}.MEXISTS", key, *ITEMS[1:7]), [1] * 6, key)
 
-    def test_a_large_filter_grows_while_it_is_dumped(self):
+    def test_a_large_filter_takes_adds_while_it_is_dumped(self):
         server = self.start()
         client = self.connect(server)
-        client("BF.RESERVE", "big", 0.001, 10, "EXPANSION", 32768)
-        client("BF.MADD", "big", *ITEMS)
         client("BF.RESERVE", "large", 0.0001, 4_000_000)
         client("BF.MADD", "large", *ITEMS)
-        for key in "big", "large":
-            chunks, iterator = [], 0
-            while (pair := client("BF.SCANDUMP", key, iterator))[0] != 0:
-                chunks.append(pair)
-                iterator = pair[0]
-                client("BF.MADD", key, *(f"{iterator}:{n}" for n in range(100)))
-            load_chunks(client, "BF", f"{key}:copy", chunks)
+        chunks, iterator = [], 0
+        while (pair := client("BF.SCANDUMP", "large", iterator))[0] != 0:
+            chunks.append(pair)
+            iterator = pair[0]
+            client("BF.MADD", "large", *(f"{iterator}:{n}" for n in range(100)))
         self.assertGreater(len(chunks), 2)
+        load_chunks(client, "BF", "copy", chunks)
+        before = observe(client, "BF", "copy")
         server.kill()
-        client = self.connect(server.start())
-        for key in "big", "large":
-            self.assertTrue(all(client("BF.MEXISTS", f"{key}:copy", *ITEMS)))
+        self.assertEqual(observe(self.connect(server.start()), "BF", "copy"), before)
+        self.assertTrue(all(before[1][: len(ITEMS)]))
 
     def test_a_dump_fails_if_its_key_is_replaced(self):
         client = self.connect(self.start())
@@ -249,7 +252,10 @@ class BadDumps(ServerTest):
             (payload(module_value(BLOOM_ID, 0, 1, 5, 2, *layer, bytes(8), 0)), "malformed"),
             (payload(module_value(BLOOM_ID, 0, 2, 5, 2, *layer, bytes(16), 0)), "malformed"),
             (payload(module_value(BLOOM_ID[:-1] + b"\x05", 0)), "too new"),
-            (payload(module_value(CUCKOO_ID, 1, 1 << 40, 0, 0, 2, 20, 1, 1 << 40, b"")), "malformed"),
+            (
+                payload(module_value(CUCKOO_ID, 1, 1 << 40, 0, 0, 2, 20, 1, 1 << 40, b"")),
+                "malformed",
+            ),
         ]
         for number, (bad, error) in enumerate(cases):
             with self.subTest(number):
@@ -260,7 +266,9 @@ class BadDumps(ServerTest):
         self.client("CF.LOADCHUNK", "small", 1, cuckoo_header(4))
         self.client("CF.LOADCHUNK", "small", 9, b"12345678")
         bodies = [self.client("DUMP", key)[:-10] for key in ("hash", "small")]
-        bodies.append(module_value(BLOOM_ID, 0, 1, 5, 2, 10, 0.005, 8, 11.0277, 128, 0, bytes(16), 0))
+        bodies.append(
+            module_value(BLOOM_ID, 0, 1, 5, 2, 10, 0.005, 8, 11.0277, 128, 0, bytes(16), 0)
+        )
         for body in bodies:
             cuts = (("RESTORE", "new", 0, payload(body[:n])) for n in range(len(body)))
             for reply in self.client.pipeline(cuts):

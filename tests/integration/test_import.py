@@ -101,7 +101,10 @@ class Import(ServerTest):
         self.server.kill()
         before, whole = self.folder(), snapshot(GOOD)
         cases = [
-            (snapshot(GOOD, record(b"events", STREAM_VALUE)), "'events' in database 0, of type stream"),
+            (
+                snapshot(GOOD, record(b"events", STREAM_VALUE)),
+                "'events' in database 0, of type stream",
+            ),
             (snapshot(GOOD, record(b"grid", b"\x1c\0")), "'grid' in database 0, of type array"),
             (snapshot(record(b"session", expiring_hash(1))), "field expiry"),
             (snapshot(b"\xfe\x10", GOOD), "'databases' setting"),
@@ -136,7 +139,9 @@ class Import(ServerTest):
         self.server.start("--import", path, "--import-replace", "yes")
         self.connect(self.server)("SET", "later", 1)
         self.server.kill()
-        self.assertEqual(sorted(self.connect(self.server.start())("KEYS", "*")), [b"good", b"later"])
+        self.assertEqual(
+            sorted(self.connect(self.server.start())("KEYS", "*")), [b"good", b"later"]
+        )
 
     def test_a_redisson_filter_moves_over(self):
         """Its bitmap is compressed and its settings are a listpack, as Redis saves them."""

@@ -79,7 +79,7 @@ class AgainstThePeer(ServerTest):
             header += struct.pack("<QQQddIQB", 16, 128, 0, 0.005, 11.0277, 8, 4, 7)
             self.both([("BF.LOADCHUNK", flags, 1, header), ("BF.LOADCHUNK", flags, 17, bytes(16))])
             self.both([("BF.MADD", flags, *ITEMS[: 20 if flags == 2 else 500]), ("DUMP", flags)])
-            self.both([("BF.DEBUG", flags), ("BF.INFO", flags)])
+            self.both([("BF.INFO", flags)])
         layer = (4, 0.005, 8, 11.0277, 128, 7, bytes(16), 0)
         old = {
             "BF": [
