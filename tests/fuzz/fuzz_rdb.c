@@ -1,0 +1,30 @@
+/* A Redis snapshot, as --import and a migration read it. */
+#undef NDEBUG
+#include <assert.h>
+
+#include "server/base/memory.h"
+#include "server/storage/import.h"
+
+enum { DATABASES = 4 };
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    if (size == 0) return 0;
+    memory_set_limit(16 << 20);
+    FILE *file = fmemopen((void *)data, size, "rb");
+    struct keyspace *keyspace = keyspace_create(DATABASES, NULL);
+    struct import import;
+    struct error error;
+    bool following = size % 2;
+    bool sound = import_begin(&import, keyspace, file, size, following, &error);
+    while (sound && !import.done) sound = import_step(&import, 64, &error);
+
+    size_t keys = 0;
+    for (unsigned db = 0; db < DATABASES; db++) keys += keyspace_counts(keyspace, db).keys;
+    assert(keys == import.taken.keys);
+    import_end(&import);
+    keyspace_destroy(keyspace);
+    fclose(file);
+    return 0;
+}
