@@ -47,6 +47,8 @@ class Failover(ReplicationTest):
             f"sentinel failover-timeout {NAME} 10000",
         )
         sentinel = self.connect(self.own(watcher).start())
+        # The stock periods make for 20 seconds of waiting. Before version 7 this is refused.
+        sentinel.pipeline([("SENTINEL", "DEBUG", "INFO-PERIOD", 500, "PUBLISH-PERIOD", 200)])
         wait_until(lambda: len(sentinel("SENTINEL", "REPLICAS", NAME)) == 3, "the discovery")
 
         # The first choice by priority lacks this database, so it loses its copy for good.
