@@ -112,6 +112,7 @@ static bool run_batch(struct connection *connection, struct slice *input, bool *
     connection->running = true;
     size_t done = dispatcher_run(dispatcher, session, batch->requests, batch->count);
     connection->running = false;
+    wake(session); /* Serving others during a busy script takes its caller off the list. */
     session->reply.limit = 0;
     for (size_t i = 0; i < done; i++) {
         input->data += batch->requests[i].size;
