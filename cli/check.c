@@ -52,7 +52,9 @@ static void print_files(const struct inspection *inspection) {
         printf("%-28s %8s  %s", file->name.text, text_bytes(file->size).text, file->role);
         if (strcmp(file->role, "snapshot") == 0 && inspection->snapshot_ms > 0)
             printf(" of %s", utc_time(inspection->snapshot_ms).text);
-        if (file->batches > 0) printf(", %s batches of changes", text_count(file->batches).text);
+        if (file->batches > 0)
+            printf(", %s batch%s of changes", text_count(file->batches).text,
+                   file->batches == 1 ? "" : "es");
         if (file->lost_bytes > 0) printf(", %s unusable", text_bytes(file->lost_bytes).text);
         putchar('\n');
     }

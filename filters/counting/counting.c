@@ -2,7 +2,7 @@
  *
  * An add or a delete goes to the oldest layer that matches the item, and an item that matches none
  * goes to the newest. So no counter of an older layer ever leaves zero, and each delete finds the
- * layer of its add. docs/deletion.md has the argument and the stored header. */
+ * layer of its add. docs/deletion.md has the argument. */
 #include "filters/bloom/growth.h"
 #include "filters/counting/counters.h"
 

@@ -2,7 +2,7 @@
  *
  * An add or a delete goes to the oldest table that matches the item, and an item that matches none
  * goes to the newest. So an older table never starts to match an item, and each delete finds the
- * table of its add. docs/deletion.md has the argument and the stored header. */
+ * table of its add. docs/deletion.md has the argument. */
 #pragma once
 
 #include "filters/bloom/growth.h"

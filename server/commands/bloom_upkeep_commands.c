@@ -2,6 +2,16 @@
 #include "server/base/memory.h"
 #include "server/commands/filter_calls.h"
 
+/* Says why, where a plain WRONGTYPE would leave the user of another kind of filter guessing. */
+static bool refuse_other_kinds(struct call *call, size_t index, const char *ability) {
+    const struct entry *entry = call_find(call, index);
+    if (!entry || (entry->value.type != &counting_type && entry->value.type != &cuckoo_type))
+        return false;
+    reply_error(call->reply, "WRONGTYPE only Bloom filters can %s, and this is a %s filter",
+                ability, entry->value.type == &cuckoo_type ? "cuckoo" : "counting");
+    return true;
+}
+
 static void merge_into(struct call *call, struct entry *dest, bool is_new) {
     const char *reason = NULL;
     enum filter_status status =
@@ -18,6 +28,8 @@ static void merge_into(struct call *call, struct entry *dest, bool is_new) {
 }
 
 static void cmd_merge(struct call *call) {
+    for (size_t i = 1; i < call->argc; i++)
+        if (refuse_other_kinds(call, i, "be merged")) return;
     struct entry *dest, *source = NULL;
     if (!call_find_typed(call, 1, &bloom_type, &dest) || (dest && !filter_call_ready(call, dest)))
         return;
@@ -35,6 +47,7 @@ static void cmd_merge(struct call *call) {
 }
 
 static void cmd_exclude(struct call *call) {
+    if (refuse_other_kinds(call, 1, "have exclusions")) return;
     struct entry *entry = filter_call_existing(call, 1);
     if (!entry) return;
     struct filter_change change;
@@ -102,6 +115,7 @@ static void cmd_rebuild(struct call *call) {
         call_fail_syntax(call);
         return;
     }
+    if (refuse_other_kinds(call, 1, "be rebuilt")) return;
     struct entry *entry = filter_call_existing(call, 1);
     if (!entry) return;
     if (start && entry->value.replacement) {

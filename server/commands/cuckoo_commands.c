@@ -49,7 +49,9 @@ static bool parse_reserve_option(struct call *call, size_t index, struct filter_
         return parse_bounded(call, index, "MAXITERATIONS", 1, UINT16_MAX, &params->max_iterations);
     if (slice_is(option, "expansion"))
         return parse_bounded(call, index, "EXPANSION", 0, FILTER_MAX_EXPANSION, &params->expansion);
-    if (!slice_is(option, "error"))
+    if (slice_is(option, "window"))
+        reply_error(call->reply, "ERR only a Bloom filter can have a sliding window");
+    else if (!slice_is(option, "error"))
         call_fail_syntax(call);
     else if (params->layout != FILTER_NATIVE)
         reply_error(call->reply, "ERR RedisBloom's layout has a fixed error rate");

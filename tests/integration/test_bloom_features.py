@@ -1,0 +1,397 @@
+"""Windows, merging, exclusions, clearing, rebuilding and health, in the real server."""
+
+import random
+import time
+from collections import Counter
+from itertools import count
+
+from filter_support import FilterTest
+from harness import ReplyError, wait_until
+
+# So low that a filter can be compared with an exact set.
+EXACT = 1e-12
+STRANGERS = range(10**9, 10**9 + 60000)
+
+
+class WindowTest(FilterTest):
+    def timed(self, *command):
+        """The reply, between two times that enclose the server's own."""
+        before = time.time() - 0.002
+        return before, self.client(*command), time.time() + 0.002
+
+    def test_items_last_a_window_and_at_most_a_slice_more(self):
+        window, one_slice = 1, 0.25
+        self.client("BF.RESERVE", "w", EXACT, 500, "WINDOW", window, "SLICES", 4)
+        size, draw = self.stats("w")["size"], random.Random(1)
+        latest_add, checked, turns = {}, Counter(), count()
+
+        def turn():
+            number = next(turns)
+            if number in (20, 70):
+                self.client("BGSAVE" if number == 70 else "PING")
+                self.crash()
+            items = [f"once:{number}", f"again:{draw.randrange(40)}"]
+            before, _, after = self.timed("BF.MADD", "w", *items)
+            latest_add.update(dict.fromkeys(items, (before, after)))
+            before, answers, after = self.timed("BF.MEXISTS", "w", *latest_add)
+            for (item, (earliest, latest)), answer in zip(latest_add.items(), answers, strict=True):
+                must_stay, must_go = after < earliest + window, before > latest + window + one_slice
+                if must_stay or must_go:
+                    self.assertEqual(answer, must_stay, item)
+                    checked[answer] += 1
+            return number > 70 and min(checked[True], checked[False]) > 1000
+
+        wait_until(turn)
+        self.assertEqual(self.stats("w")["size"], size)
+
+    def test_time_spent_stopped_counts(self):
+        for key, seconds in ("short", 1), ("long", 3600):
+            self.client("BF.RESERVE", key, EXACT, 100, "WINDOW", seconds)
+            _, _, added = self.timed("BF.ADD", key, "x")
+        self.server.stop()
+        wait_until(lambda: time.time() > added + 1 + 1 / 8)
+        self.server.start()
+        self.reconnect()
+        self.assertEqual([self.client("BF.CARD", key) for key in ("short", "long")], [0, 1])
+        self.assertEqual((self.found("short", "x"), self.found("long", "x")), (set(), {"x"}))
+        self.assertEqual([self.client("BF.ADD", key, "x") for key in ("short", "long")], [1, 0])
+
+    def test_the_rate_holds_in_a_burst_beyond_capacity(self):
+        self.client("BF.RESERVE", "w", 0.02, 2000, "WINDOW", 3600)
+        self.assertEqual(self.client("BF.INFO", "w")["Number of filters"], 8 + 1)
+        self.client("BF.MADD", "w", *range(10000))
+        self.crash()
+        self.assertEqual(len(self.found("w", range(10000))), 10000)
+        self.assertLessEqual(len(self.found("w", STRANGERS)) / len(STRANGERS), 0.02)
+        self.assertEqual(self.stats("w")["window_seconds"], 3600)
+
+    def test_bad_options_create_nothing(self):
+        cases = {
+            "WINDOW 0": "window must be in the range",
+            "WINDOW 1.5": "bad window",
+            "WINDOW": "no window",
+            "WINDOW 5 SLICES 65": "slices must be in the range [1, 64]",
+            "SLICES 4": "SLICES needs WINDOW",
+            "WINDOW 5 WINDOW 5": "wrong number of arguments",
+            "WINDOW 5 NONSCALING": "cannot be non-scaling",
+        }
+        for options, text in cases.items():
+            self.assert_refused(text, f"BF.RESERVE w 0.01 100 {options}")
+        self.assertEqual(self.client("DBSIZE"), 0)
+
+
+class ModelFilter:
+    """What one key must answer: `items`, less those `hidden` by an exclusion."""
+
+    def __init__(self):
+        self.items, self.hidden, self.replacement = set(), set(), None
+
+    @property
+    def present(self):
+        return self.items - self.hidden
+
+    def add(self, items):
+        answers = [item not in self.present for item in items]
+        self.items |= set(items)
+        self.hidden -= set(items)
+        if self.replacement is not None:
+            self.replacement |= set(items)
+        return answers
+
+    def exclude(self, items):
+        answers = [item in self.present for item in items]
+        self.hidden |= self.items & set(items)
+        return answers
+
+    def merge(self, sources):
+        parts = [self, *sources]
+        present = set().union(*(part.present for part in parts))
+        self.items = set().union(*(part.items for part in parts))
+        self.hidden = self.items - present
+
+    def rebuild(self, step, items):
+        """The reply, or ReplyError if the step is out of turn."""
+        if (step == "START") != (self.replacement is None):
+            return ReplyError
+        if step == "ADD":
+            new = set(items) - self.replacement
+            self.replacement |= new
+            return len(new)
+        if step == "COMMIT":
+            self.items, self.hidden = self.replacement, set()
+        self.replacement = set() if step == "START" else None
+        return "OK"
+
+
+class ModelTest(FilterTest):
+    UNIVERSE = range(300)
+    ACTIONS = {"MADD": 8, "EXCLUDE": 4, "REBUILD": 8, "MERGE": 2, "CLEAR": 0.4, "RENEW": 0.4}
+
+    def draw_step(self, draw, models):
+        """Changes the models, and returns commands with the replies that they must get."""
+        key = draw.choice(sorted(models))
+        model, items = models[key], draw.sample(self.UNIVERSE, draw.choice([1, 5, 40]))
+        (action,) = draw.choices(list(self.ACTIONS), self.ACTIONS.values())
+        if action == "MADD":
+            return [(("BF.MADD", key, *items), model.add(items))]
+        if action == "EXCLUDE":
+            return [(("BF.EXCLUDE", key, *items), model.exclude(items))]
+        if action == "REBUILD":
+            (step,) = draw.choices(["START", "ADD", "COMMIT", "ABORT"], [2, 4, 2, 1])
+            arguments = items if step == "ADD" else []
+            return [(("BF.REBUILD", key, step, *arguments), model.rebuild(step, items))]
+        if action == "CLEAR":
+            models[key] = ModelFilter()
+            return [(("BF.CLEAR", key), "OK")]
+        steps, candidates = [], sorted(models)
+        if action == "RENEW":
+            model = models[key] = ModelFilter()
+            steps.append((("DEL", key), 1))
+            candidates.remove(key)
+        sources = draw.choices(candidates, k=draw.randint(1, 3))
+        if model.replacement is not None:
+            return [(("BF.MERGE", key, *sources), ReplyError)]
+        model.merge(models[source] for source in sources)
+        return [*steps, (("BF.MERGE", key, *sources), "OK")]
+
+    def test_random_runs_agree_with_sets_across_crashes(self):
+        draw, models = random.Random(7), {key: ModelFilter() for key in "abc"}
+        for key in models:
+            self.client("BF.RESERVE", key, EXACT, 1000)
+        for before_crash in ["PING", "BGSAVE", "SAVE"] * 6:
+            steps = [step for _ in range(150) for step in self.draw_step(draw, models)]
+            steps.insert(len(steps) // 2, ((before_crash,), None))
+            replies = self.client.pipeline(command for command, _ in steps)
+            for (command, expected), reply in zip(steps, replies, strict=True):
+                if expected is ReplyError:
+                    self.assertIsInstance(reply, ReplyError, command)
+                elif expected is not None:
+                    self.assertEqual(reply, expected, command)
+            self.crash()
+            for key, model in models.items():
+                self.assertEqual(self.found(key, self.UNIVERSE), model.present)
+                self.assertEqual(self.stats(key)["exclusions"], len(model.hidden))
+                self.assertEqual(self.stats(key)["rebuilding"], model.replacement is not None)
+
+
+class MergeTest(FilterTest):
+    def part(self, key, items, *options, rate=0.01, capacity=9000):
+        self.client("BF.RESERVE", key, rate, capacity, *options)
+        self.client("BF.MADD", key, *items)
+
+    def test_parts_make_a_whole_that_outlives_them(self):
+        for number in range(3):
+            self.part(f"part{number}", range(number, 9000, 3))
+        self.client("PEXPIRE", "part0", 10**7)
+        self.client("BF.MERGE", "whole", "part0", "part1", "part2")
+        self.client("PEXPIRE", "part1", 1)
+        self.client("BF.CLEAR", "part2")
+        wait_until(lambda: not self.client("EXISTS", "part1"))
+        self.crash()
+        self.assertEqual(len(self.found("whole", range(9000))), 9000)
+        self.assertLessEqual(len(self.found("whole", STRANGERS)) / len(STRANGERS), 0.01)
+        self.assertAlmostEqual(self.client("BF.CARD", "whole"), 9000, delta=90)
+        self.assertEqual(self.client("TTL", "whole"), -1)
+
+    def test_a_refusal_gives_the_reason_and_changes_nothing(self):
+        self.part("dest", range(6000))
+        self.part("overfull", range(6000, 12000))
+        self.part("grown", range(6000, 30000))
+        self.part("rate", [1], rate=0.02)
+        self.part("capacity", [1], capacity=9001)
+        self.part("fixed", [1], "NONSCALING")
+        self.client("CONFIG", "SET", "filter-seed", 5)
+        self.part("seed", [1])
+        reasons = {
+            "overfull": "would exceed the error rate",
+            "grown": "would exceed the error rate",
+            "rate": "different error rates",
+            "capacity": "different capacities",
+            "fixed": "different shapes",
+            "seed": "different seeds",
+            "missing": "not found",
+        }
+        before = self.client("DUMP", "dest")
+        for source, reason in reasons.items():
+            self.assert_refused(reason, f"BF.MERGE dest {source}")
+            self.assert_refused(reason, f"BF.MERGE new dest {source}")
+        self.crash()
+        self.assertEqual((self.client("DUMP", "dest"), self.client("EXISTS", "new")), (before, 0))
+
+
+class ExcludeTest(FilterTest):
+    def test_false_positives_go_until_they_are_added(self):
+        for key, options in ("plain", ()), ("window", ("WINDOW", 3600)):
+            self.client("BF.RESERVE", key, 0.1, 2000, *options)
+            self.client("BF.MADD", key, *range(2000))
+            size, false = self.stats(key)["size"], sorted(self.found(key, STRANGERS))
+            self.assertTrue(all(self.client("BF.EXCLUDE", key, *false)))
+            self.crash()
+            self.assertEqual(self.found(key, [*range(2000), *STRANGERS]), set(range(2000)))
+            self.assertTrue(all(self.client("BF.MADD", key, *false)))
+            self.crash()
+            self.assertEqual(self.found(key, false), set(false))
+            self.assertEqual(self.stats(key)["size"], size)
+
+    def test_the_list_is_bounded(self):
+        self.client("BF.MADD", "k", *range(10001))
+        *taken, refused = self.client("BF.EXCLUDE", "k", *range(10001))
+        self.assertTrue(all(answer is True for answer in taken))
+        self.assertIn("list of exclusions is full", str(refused))
+        self.assertEqual(self.found("k", range(10001)), {10000})
+
+
+class RebuildTest(FilterTest):
+    def test_every_way_of_adding_reaches_the_replacement(self):
+        self.client("BF.MADD", "k", "stale", "answers-0")
+        self.client("PEXPIREAT", "k", 2**45)
+        self.client("BF.REBUILD", "k", "START", 1e-6, 5000)
+        self.assertFalse(self.client("BF.ADD", "k", "answers-0"))
+        self.client.pipeline(("BF.ADD", "k", number) for number in range(200))
+        self.client("BF.INSERT", "k", "ITEMS", "inserted")
+        self.client("EVAL", "redis.call('BF.ADD', KEYS[1], 'scripted')", 1, "k")
+        self.client.pipeline([["MULTI"], ["BF.MADD", "k", "queued"], ["EXEC"]])
+        self.client("BF.REBUILD", "k", "ADD", "refilled")
+        self.assertEqual(self.found("k", ["stale", "refilled"]), {"stale"})
+        self.crash()
+        self.client("BF.REBUILD", "k", "COMMIT")
+        self.crash()
+        kept = {"answers-0", "inserted", "scripted", "queued", "refilled", *range(200)}
+        self.assertEqual(self.found("k", kept | {"stale"}), kept)
+        self.assertEqual(
+            [self.stats("k")[name] for name in ("error_rate", "capacity")], [1e-6, 5000]
+        )
+        self.assertEqual(self.client("PEXPIRETIME", "k"), 2**45)
+
+    def test_a_replacement_that_cannot_take_an_item_is_never_swapped_in(self):
+        self.client("BF.RESERVE", "k", EXACT, 100, "NONSCALING")
+        self.client("BF.REBUILD", "k", "START", EXACT, 2)
+        self.assert_refused("rebuild was aborted", "BF.REBUILD k ADD a b c")
+        self.client("BF.REBUILD", "k", "START", EXACT, 2)
+        self.assertTrue(all(self.client("BF.MADD", "k", *"abc")))
+        self.crash()
+        self.assert_refused("no rebuild is under way", "BF.REBUILD k COMMIT")
+        self.assertEqual(self.found("k", "abc"), set("abc"))
+
+    def test_it_follows_a_rename_but_not_a_copy(self):
+        self.client("BF.ADD", "k", "x")
+        self.client("BF.REBUILD", "k", "START")
+        self.client("COPY", "k", "copy")
+        self.client("RESTORE", "restored", 0, self.client("DUMP", "k"))
+        self.client("RENAME", "k", "renamed")
+        self.crash()
+        rebuilding = [self.stats(key)["rebuilding"] for key in ("copy", "restored", "renamed")]
+        self.assertEqual(rebuilding, [0, 0, 1])
+
+    def test_it_moves_a_filter_out_of_redisblooms_layout(self):
+        self.client("CONFIG", "SET", "filter-layout", "redisbloom")
+        self.client("BF.ADD", "k", "x")
+        self.client("CONFIG", "SET", "filter-layout", "native")
+        self.client("BF.REBUILD", "k", "START")
+        self.client("BF.ADD", "k", "x")
+        self.client("BF.REBUILD", "k", "COMMIT")
+        self.crash()
+        self.assertEqual((self.stats("k")["layout"], self.found("k", "x")), (b"native", {"x"}))
+
+
+class EveryKindTest(FilterTest):
+    def reserve_each(self):
+        """Returns the keys, each with the prefix of its commands."""
+        self.client("BF.RESERVE", "bloom", 0.02, 1000, "EXPANSION", 3)
+        self.client("BF.RESERVE", "window", 0.1, 1000, "WINDOW", 10**8, "SLICES", 2)
+        self.client("CBF.RESERVE", "counting", 0.02, 1000)
+        self.client("CF.RESERVE", "cuckoo", 1000, "ERROR", 0.02, "BUCKETSIZE", 3)
+        self.client("CONFIG", "SET", "filter-layout", "redisbloom")
+        self.client("BF.RESERVE", "their-bloom", 0.02, 1000)
+        self.client("CF.RESERVE", "their-cuckoo", 4000)
+        prefixes = dict.fromkeys(("bloom", "window", "their-bloom"), "BF")
+        return prefixes | {"counting": "CBF", "cuckoo": "CF", "their-cuckoo": "CF"}
+
+    def fill(self, key, prefix, items):
+        words = ("CF.INSERT", key, "ITEMS") if prefix == "CF" else (f"{prefix}.MADD", key)
+        self.client(*words, *items)
+
+    def test_clearing_keeps_the_reserved_settings_and_the_expiry(self):
+        prefixes, reserved = self.reserve_each(), {}
+        for key, prefix in prefixes.items():
+            reserved[key] = self.client(f"{prefix}.INFO", key), self.stats(key, prefix)
+            self.client("PEXPIREAT", key, 2**45)
+            self.fill(key, prefix, range(8000))
+            self.assertGreater(self.stats(key, prefix)["layers"], reserved[key][1]["layers"])
+            self.assertEqual(self.client(f"{prefix}.CLEAR", key), "OK")
+        self.crash()
+        for key, prefix in prefixes.items():
+            now = self.client(f"{prefix}.INFO", key), self.stats(key, prefix)
+            self.assertEqual(now, reserved[key])
+            self.assertEqual(self.found(key, range(8000), prefix), set())
+            self.assertEqual(self.client("PEXPIRETIME", key), 2**45)
+
+    def test_stats_agree_with_what_is_measured(self):
+        for key, prefix in self.reserve_each().items():
+            with self.subTest(key=key):
+                self.fill(key, prefix, range(6000))
+                hits = len(self.found(key, STRANGERS, prefix))
+                stats = self.stats(key, prefix)
+                self.assertEqual((stats["lookups"], stats["hits"]), (len(STRANGERS), hits))
+                self.assertAlmostEqual(
+                    stats["estimated_error_rate"] * len(STRANGERS) / hits, 1, delta=0.2
+                )
+                self.assertEqual(stats["layout"], b"redisbloom" if "their" in key else b"native")
+                self.assertEqual(stats["size"], self.client(f"{prefix}.INFO", key)["Size"])
+                self.assertAlmostEqual(stats["fill"], stats["items"] / stats["capacity"])
+                self.assertAlmostEqual(stats["bits_per_item"], 8 * stats["size"] / stats["items"])
+
+    def test_taking_the_advice_to_rebuild_pays(self):
+        self.client("BF.MADD", "k", *range(100))
+        self.assertEqual(self.stats("k")["rebuild_advised"], 0)
+        self.client("BF.MADD", "k", *range(13000))
+        before = self.stats("k")
+        self.assertEqual(before["rebuild_advised"], 1)
+        self.client("BF.REBUILD", "k", "START")
+        self.client("BF.REBUILD", "k", "ADD", *range(13000))
+        self.client("BF.REBUILD", "k", "COMMIT")
+        after = self.stats("k")
+        self.assertEqual((after["layers"], after["rebuild_advised"]), (1, 0))
+        self.assertEqual(after["capacity"], before["rebuild_capacity"])
+        self.assertLess(after["size"], before["size"])
+
+    def test_what_a_kind_or_layout_cannot_do_is_explained(self):
+        self.reserve_each()
+        self.client("BF.LOADCHUNK", "partial", *self.client("BF.SCANDUMP", "bloom", 0))
+        cases = {
+            "BF.RESERVE new 0.01 10 WINDOW 5": "RedisBloom's layout has no sliding window",
+            "CBF.RESERVE new 0.01 10 WINDOW 5": "only a Bloom filter can have a sliding window",
+            "CF.RESERVE new 10 WINDOW 5": "only a Bloom filter can have a sliding window",
+            "CF.RESERVE new 10 ERROR 0.01": "RedisBloom's layout has a fixed error rate",
+            "BF.MERGE new window": "sliding windows cannot be merged",
+            "BF.MERGE window bloom": "sliding windows cannot be merged",
+            "BF.MERGE new their-bloom": "RedisBloom's layout cannot be merged",
+            "BF.MERGE new bloom cuckoo": "only Bloom filters can be merged",
+            "BF.MERGE counting bloom": "only Bloom filters can be merged",
+            "BF.EXCLUDE their-bloom x": "RedisBloom's layout has no room for exclusions",
+            "BF.EXCLUDE counting x": "only Bloom filters can have exclusions",
+            "BF.REBUILD cuckoo START": "only Bloom filters can be rebuilt",
+            "BF.REBUILD bloom START 0.01": "syntax error",
+            "BF.REBUILD bloom START 2 100": "error rate must be in the range",
+            "BF.REBUILD bloom START 0.01 900000000000000": "OOM",
+            "CF.CLEAR bloom": "WRONGTYPE",
+            "CBF.STATS cuckoo": "WRONGTYPE",
+        }
+        for form in "CLEAR {}", "STATS {}", "EXCLUDE {} x", "REBUILD {} START", "MERGE bloom {}":
+            cases["BF." + form.format("new")] = "not found"
+            cases["BF." + form.format("partial")] = "only partly loaded"
+        for command, text in cases.items():
+            with self.subTest(command=command):
+                self.assert_refused(text, command)
+        self.assertEqual((self.client("EXISTS", "new"), self.stats("bloom")["rebuilding"]), (0, 0))
+
+    def test_the_commands_are_documented_and_flagged(self):
+        writes = ["bf.merge", "bf.exclude", "bf.rebuild", "bf.clear", "cf.clear", "cbf.clear"]
+        for name in [*writes, "bf.stats", "cf.stats", "cbf.stats"]:
+            docs = self.client("COMMAND", "DOCS", name)[name.encode()]
+            self.assertTrue(docs[b"summary"] and docs[b"arguments"], name)
+            flags = self.client("COMMAND", "INFO", name)[0][2]
+            self.assertIn("write" if name in writes else "readonly", flags)
+        arguments = self.client("COMMAND", "DOCS", "bf.reserve")[b"bf.reserve"][b"arguments"]
+        self.assertLessEqual({b"WINDOW", b"SLICES"}, {each.get(b"token") for each in arguments})
+        self.assertEqual(self.client("COMMAND", "GETKEYS", "BF.MERGE", "a", "b"), [b"a", b"b"])
