@@ -5,6 +5,7 @@ enum {
      * part of it that did not run is cheap. */
     BATCH_WINDOW = 32 * 1024,
     BATCH_ROOM = 128 * 1024,
+    REPEATED_ARGUMENTS = 3,
     SHORTEST_BULK = sizeof "$0\r\n\r\n" - 1,
 };
 
@@ -15,6 +16,7 @@ struct parser {
     const struct request_limits *limits;
     struct request_progress *progress;
     const char *start, *end; /* Of the current request, and of the input. */
+    size_t lead;             /* The previous request's bytes before its last argument, or 0. */
 };
 
 static enum step fail(const struct parser *parser, const char *why) {
@@ -130,6 +132,26 @@ static enum step parse_array(const struct parser *parser, struct request *reques
     return read_bulks(parser, at, argv, argc, &request->size);
 }
 
+/* A pipeline tends to repeat one command and key with another last argument. One comparison then
+ * stands in for parsing, and the shared arguments keep pointing at the earlier bytes. */
+static bool parse_repeat(const struct parser *parser, const struct request *previous,
+                         struct request *request) {
+    size_t lead = parser->lead, argc = previous->argc;
+    const struct buffer *arguments = &parser->batch->arguments;
+    if ((size_t)(parser->end - parser->start) < lead ||
+        arguments->capacity - arguments->len <= argc * sizeof(struct slice) ||
+        memcmp(parser->start, parser->start - previous->size, lead) != 0)
+        return false;
+    struct slice *argv = next_arguments(parser->batch), last;
+    if (read_bulk(parser, parser->start + lead, &last) != STEP_DONE ||
+        memcmp(last.data + last.len, "\r\n", 2) != 0)
+        return false;
+    for (size_t i = 0; i + 1 < argc; i++) argv[i] = previous->argv[i];
+    argv[argc - 1] = last;
+    *request = (struct request){argv, argc, (size_t)(last.data + last.len + 2 - parser->start)};
+    return true;
+}
+
 static enum step parse_inline(const struct parser *parser, struct request *request) {
     struct request_batch *batch = parser->batch;
     size_t available = (size_t)(parser->end - parser->start), checked = parser->progress->checked;
@@ -157,18 +179,28 @@ static enum step parse_inline(const struct parser *parser, struct request *reque
     return status == WORD_NONE ? STEP_DONE : fail(parser, "unbalanced quotes in request");
 }
 
+static enum step parse_next(struct parser *parser, struct request *request) {
+    if (parser->lead > 0 && parse_repeat(parser, request - 1, request)) return STEP_DONE;
+    parser->lead = 0;
+    if (*parser->start != '*') return parse_inline(parser, request);
+    enum step step = parse_array(parser, request);
+    if (step == STEP_DONE && request->argc >= 2 && request->argc <= REPEATED_ARGUMENTS) {
+        struct slice shared = request->argv[request->argc - 2];
+        parser->lead = (size_t)(shared.data + shared.len - parser->start);
+    }
+    return step;
+}
+
 void request_parse(struct request_batch *batch, struct request_progress *progress,
                    struct slice input, const struct request_limits *limits, size_t most) {
     batch->count = batch->arguments.len = batch->unquoted.len = 0;
     batch->error = NULL;
     if (input.len == 0) return;
     struct request_progress forgotten;
-    struct parser parser = {batch, limits, progress, input.data, input.data + input.len};
+    struct parser parser = {batch, limits, progress, input.data, input.data + input.len, 0};
     while (batch->count < most && parser.start < parser.end) {
         struct request *request = &batch->requests[batch->count];
-        enum step step =
-            *parser.start == '*' ? parse_array(&parser, request) : parse_inline(&parser, request);
-        if (step != STEP_DONE) return;
+        if (parse_next(&parser, request) != STEP_DONE) return;
         batch->count++;
         batch->arguments.len += request->argc * sizeof(struct slice);
         parser.start += request->size;

@@ -20,11 +20,23 @@ static void append_random_request(struct reply *stream, struct dice *dice) {
     }
 }
 
+/* Mostly the same command and key, which the parser takes a short cut for. */
+static void append_similar_request(struct reply *stream, struct dice *dice) {
+    static const char *const words[] = {"a", "b", "ab", "", "\r\n$1\r\na"};
+    size_t argc = dice_below(dice, 8) == 0 ? 1 + dice_below(dice, 4) : 3;
+    reply_array(stream, argc);
+    for (size_t i = 0; i < argc; i++) {
+        bool varies = i + 1 == argc || dice_below(dice, 8) == 0;
+        reply_string(stream, words[varies ? dice_below(dice, COUNT_OF(words)) : 0]);
+    }
+}
+
 static void any_split_gives_the_same_requests(void **state) {
     (void)state;
     struct dice dice = {1};
     struct reply stream = {.out = EMPTY_BUFFER, .version = 2};
     for (int i = 0; i < 60; i++) append_random_request(&stream, &dice);
+    for (int i = 0; i < 3000; i++) append_similar_request(&stream, &dice);
     const size_t steps[] = {3, 7, 64, 1000, 70000, SIZE_MAX};
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
         struct buffer again = EMPTY_BUFFER;

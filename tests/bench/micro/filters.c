@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "filters/hash.h"
+#include "filters/prefetch.h"
 
 enum { MILLION = 1000000, BATCH = 100, LINE = 64, ROUNDS = 5, ROUND_ITEMS = 400000 };
 
@@ -178,7 +179,7 @@ static double time_overlapped_miss(struct filter_mem *mem) {
             const uint8_t *lines[BATCH];
             for (size_t i = 0; i < BATCH; i++) {
                 lines[i] = array + random_below(&random, size / LINE) * LINE;
-                __builtin_prefetch(lines[i]);
+                prefetch_line(lines[i]);
             }
             for (size_t i = 0; i < BATCH; i++) sum += *lines[i];
         }
