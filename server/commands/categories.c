@@ -73,8 +73,10 @@ static bool is_blind_write(const struct command_entry *command, const struct sli
                                         "hdel",     "del",      "unlink",    "restore", "expire",
                                         "pexpire",  "expireat", "pexpireat", "persist", NULL};
     if (strcmp(command->row.name, "set") == 0) {
+        static const char *const reading[] = {"get", "ifeq", "ifne", "ifdeq", "ifdne", NULL};
         for (size_t i = 3; i < argc; i++)
-            if (slice_is(argv[i], "get")) return false;
+            for (const char *const *option = reading; *option; option++)
+                if (slice_is(argv[i], *option)) return false;
         return true;
     }
     return is_among(command, blind) || strcmp(command->group, "bloom") == 0 ||

@@ -7,6 +7,15 @@ bool call_read_string(struct call *call, size_t index, struct slice *out) {
     return true;
 }
 
+bool call_store_string(struct call *call, struct slice bytes, int64_t expires_ms) {
+    struct value value;
+    if (string_value_create(bytes, &value) &&
+        keyspace_put(call->keyspace, call->session->db, call->argv[1], value, expires_ms, false))
+        return true;
+    call_fail_memory(call);
+    return false;
+}
+
 struct entry *call_extend_string(struct call *call, struct entry *entry, size_t size) {
     struct value zeros;
     if (entry) {

@@ -8,6 +8,9 @@
 /* A missing key reads as the empty string. */
 bool call_read_string(struct call *call, size_t index, struct slice *out);
 
+/* Replaces whatever the key holds. A failure changes nothing. */
+bool call_store_string(struct call *call, struct slice bytes, int64_t expires_ms);
+
 /* Pads `entry` with zeros to at least `size` bytes, or creates the key if `entry` is NULL. */
 struct entry *call_extend_string(struct call *call, struct entry *entry, size_t size);
 

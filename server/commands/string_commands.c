@@ -1,17 +1,10 @@
+#include <inttypes.h>
+#include <stdio.h>
+#include <xxhash.h>
+
 #include "server/base/memory.h"
-#include "server/commands/counter.h"
 #include "server/commands/string_access.h"
 #include "server/commands/value_commands.h"
-
-/* Replaces whatever the key holds. False, with the error replied, changes nothing. */
-static bool store(struct call *call, struct slice bytes, int64_t expires_ms) {
-    struct value value;
-    if (string_value_create(bytes, &value) &&
-        keyspace_put(call->keyspace, call->session->db, call->argv[1], value, expires_ms, false))
-        return true;
-    call_fail_memory(call);
-    return false;
-}
 
 static void reply_entry(struct call *call, const struct entry *entry) {
     if (entry && entry->value.type == &string_type)
@@ -38,8 +31,15 @@ enum option {
     PX = 1 << 6,
     EXAT = 1 << 7,
     PXAT = 1 << 8,
+    IF_EQUAL = 1 << 9,
+    IF_UNEQUAL = 1 << 10,
+    IF_DIGEST_EQUAL = 1 << 11,
+    IF_DIGEST_UNEQUAL = 1 << 12,
 
-    CONDITIONS = IF_ABSENT | IF_PRESENT,
+    DIGESTS = IF_DIGEST_EQUAL | IF_DIGEST_UNEQUAL,
+    MUST_MATCH = IF_EQUAL | IF_DIGEST_EQUAL,
+    COMPARISONS = IF_EQUAL | IF_UNEQUAL | DIGESTS,
+    CONDITIONS = IF_ABSENT | IF_PRESENT | COMPARISONS,
     TIMES = EX | PX | EXAT | PXAT,
     LIFETIMES = KEEP_TTL | PERSIST | TIMES,
 };
@@ -58,12 +58,17 @@ static const struct option_word {
     {"persist", PERSIST, LIFETIMES, 0},
     {"exat", EXAT, LIFETIMES, TIME_ABSOLUTE},
     {"pxat", PXAT, LIFETIMES, TIME_ABSOLUTE | TIME_MILLISECONDS},
+    {"ifeq", IF_EQUAL, CONDITIONS, 0},
+    {"ifne", IF_UNEQUAL, CONDITIONS, 0},
+    {"ifdeq", IF_DIGEST_EQUAL, CONDITIONS, 0},
+    {"ifdne", IF_DIGEST_UNEQUAL, CONDITIONS, 0},
     {0},
 };
 
 struct options {
     unsigned given, time_form;
     size_t time_index; /* 0 if no time was given. */
+    struct slice compared;
 };
 
 static bool parse_options(struct call *call, size_t index, unsigned allowed, struct options *out) {
@@ -71,16 +76,37 @@ static bool parse_options(struct call *call, size_t index, unsigned allowed, str
     for (; index < call->argc; index++) {
         const struct option_word *row = option_words;
         while (row->word && !slice_is(call->argv[index], row->word)) row++;
-        bool timed = row->option & TIMES;
         if (!(row->option & allowed) || (out->given & row->group & ~row->option) ||
-            (timed && ++index == call->argc)) {
+            ((row->option & (TIMES | COMPARISONS)) && ++index == call->argc)) {
             call_fail_syntax(call);
             return false;
         }
         out->given |= row->option;
-        if (timed) *out = (struct options){out->given, row->time_form, index};
+        if (row->option & COMPARISONS) out->compared = call->argv[index];
+        if (row->option & TIMES) {
+            out->time_form = row->time_form;
+            out->time_index = index;
+        }
     }
     return true;
+}
+
+/* A digest is the value's XXH3 hash in hex. */
+enum { DIGEST_DIGITS = 16 };
+
+static bool has_digest(struct slice bytes, struct slice digest) {
+    char own[DIGEST_DIGITS + 1];
+    snprintf(own, sizeof own, "%016" PRIx64, (uint64_t)XXH3_64bits(bytes.data, bytes.len));
+    return slice_is(digest, own);
+}
+
+static bool meets_condition(const struct entry *entry, struct options options) {
+    if (!entry) return !(options.given & (IF_PRESENT | MUST_MATCH));
+    if (!(options.given & COMPARISONS)) return !(options.given & IF_ABSENT);
+    struct slice old = string_value_bytes(&entry->value);
+    bool matches = options.given & DIGESTS ? has_digest(old, options.compared)
+                                           : slice_equals(old, options.compared);
+    return options.given & MUST_MATCH ? matches : !matches;
 }
 
 static void set_with(struct call *call, struct slice bytes, struct options options) {
@@ -90,11 +116,16 @@ static void set_with(struct call *call, struct slice bytes, struct options optio
         return;
     struct entry *entry = call_find(call, 1);
     bool return_old = options.given & RETURN_OLD;
-    if (return_old && entry && entry->value.type != &string_type) {
+    if ((options.given & (RETURN_OLD | COMPARISONS)) && entry &&
+        entry->value.type != &string_type) {
         call_fail_type(call);
         return;
     }
-    if (options.given & (entry ? IF_ABSENT : IF_PRESENT)) {
+    if (entry && (options.given & DIGESTS) && options.compared.len != DIGEST_DIGITS) {
+        reply_error(call->reply, "ERR must be exactly %d hexadecimal characters", DIGEST_DIGITS);
+        return;
+    }
+    if (!meets_condition(entry, options)) {
         reply_entry(call, return_old ? entry : NULL);
         return;
     }
@@ -135,7 +166,7 @@ static void cmd_getset(struct call *call) {
 static void cmd_setnx(struct call *call) {
     if (call_find(call, 1))
         reply_integer(call->reply, 0);
-    else if (store(call, call->argv[2], NO_EXPIRY))
+    else if (call_store_string(call, call->argv[2], NO_EXPIRY))
         reply_integer(call->reply, 1);
 }
 
@@ -299,50 +330,6 @@ static void cmd_setrange(struct call *call) {
         write_at(call, entry, (size_t)offset, call->argv[3]);
 }
 
-/* Keeps the expiry, and works in place unless the text gets shorter. */
-static bool store_counter(struct call *call, struct entry *entry, struct slice text) {
-    if (!entry || text.len < entry->value.string.size)
-        return store(call, text, entry ? entry->expires_ms : NO_EXPIRY);
-    if (string_value_write(call->keyspace, entry, 0, text)) return true;
-    call_fail_memory(call);
-    return false;
-}
-
-/* The variant is the step's sign. */
-static void cmd_incr(struct call *call) {
-    int64_t step = 1, total = 0;
-    if (call->argc == 3 && !call_integer(call, 2, &step)) return;
-    if (__builtin_mul_overflow(step, call->command->variant, &step)) {
-        reply_error(call->reply, "ERR decrement would overflow");
-        return;
-    }
-    struct entry *entry;
-    if (!call_find_typed(call, 1, &string_type, &entry)) return;
-    if (entry && !slice_to_integer(string_value_bytes(&entry->value), &total)) {
-        reply_error(call->reply, "ERR value is not an integer or out of range");
-        return;
-    }
-    char room[INTEGER_TEXT_SIZE];
-    if (counter_add(call, &total, step) &&
-        store_counter(call, entry, slice_from_integer(room, total)))
-        reply_integer(call->reply, total);
-}
-
-static void cmd_incrbyfloat(struct call *call) {
-    struct entry *entry;
-    long double step, total = 0;
-    if (!call_find_typed(call, 1, &string_type, &entry)) return;
-    if ((entry && !counter_parse_decimal(string_value_bytes(&entry->value), &total)) ||
-        !counter_parse_decimal(call->argv[2], &step)) {
-        reply_error(call->reply, "ERR value is not a valid float");
-        return;
-    }
-    char room[DECIMAL_TEXT_SIZE];
-    struct slice sum;
-    if (counter_add_decimal(call, total, step, room, &sum) && store_counter(call, entry, sum))
-        reply_bulk(call->reply, sum);
-}
-
 /* clang-format off */
 static const struct command commands[] = {
     {.name = "get", .run = cmd_get, .min_argc = 2, .max_argc = 2,
@@ -351,7 +338,8 @@ static const struct command commands[] = {
      .summary = "Returns a string."},
     {.name = "set", .run = cmd_set, .min_argc = 3,
      .flags = CMD_WRITE | CMD_GROWS, .keys = {.first = 1, .last = 1},
-     .syntax = "key value [NX | XX] [GET] [EX seconds | PX milliseconds | EXAT unix-time-seconds"
+     .syntax = "key value [NX | XX | IFEQ old | IFNE old | IFDEQ digest | IFDNE digest] [GET]"
+               " [EX seconds | PX milliseconds | EXAT unix-time-seconds"
                " | PXAT unix-time-milliseconds | KEEPTTL]",
      .summary = "Stores a string, replacing whatever the key held."},
     {.name = "setex", .run = cmd_setex, .min_argc = 4, .max_argc = 4, .variant = TIME_SECONDS,
@@ -407,26 +395,6 @@ static const struct command commands[] = {
      .flags = CMD_WRITE | CMD_GROWS | CMD_FAST, .keys = {.first = 1, .last = 1},
      .syntax = "key value",
      .summary = "Adds bytes to the end of a string."},
-    {.name = "incr", .run = cmd_incr, .min_argc = 2, .max_argc = 2, .variant = 1,
-     .flags = CMD_WRITE | CMD_GROWS | CMD_FAST, .keys = {.first = 1, .last = 1},
-     .syntax = "key",
-     .summary = "Adds one to an integer."},
-    {.name = "decr", .run = cmd_incr, .min_argc = 2, .max_argc = 2, .variant = -1,
-     .flags = CMD_WRITE | CMD_GROWS | CMD_FAST, .keys = {.first = 1, .last = 1},
-     .syntax = "key",
-     .summary = "Takes one from an integer."},
-    {.name = "incrby", .run = cmd_incr, .min_argc = 3, .max_argc = 3, .variant = 1,
-     .flags = CMD_WRITE | CMD_GROWS | CMD_FAST, .keys = {.first = 1, .last = 1},
-     .syntax = "key increment",
-     .summary = "Adds to an integer."},
-    {.name = "decrby", .run = cmd_incr, .min_argc = 3, .max_argc = 3, .variant = -1,
-     .flags = CMD_WRITE | CMD_GROWS | CMD_FAST, .keys = {.first = 1, .last = 1},
-     .syntax = "key decrement",
-     .summary = "Takes from an integer."},
-    {.name = "incrbyfloat", .run = cmd_incrbyfloat, .min_argc = 3, .max_argc = 3,
-     .flags = CMD_WRITE | CMD_GROWS | CMD_FAST, .keys = {.first = 1, .last = 1},
-     .syntax = "key increment",
-     .summary = "Adds to a decimal number."},
     {0},
 };
 /* clang-format on */

@@ -145,6 +145,7 @@ class Users(AccessCase):
                 *("SET r 1", "BF.ADD r x", "COPY own r", "RENAME r own", "BF.MERGE r own"),
                 *("GET w", "SET w 1 GET", "GETDEL w", "INCR w", "COPY w own", "RENAME w own"),
                 *("BITOP OR own w", "BF.MERGE own w", "BF.SCANDUMP w 0"),
+                *("SET w 1 IFEQ guess", "SET w 1 IFDNE 0123456789abcdef"),
             ],
         )
 

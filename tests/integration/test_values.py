@@ -5,6 +5,7 @@ import random
 from harness import Peer, ReplyError, ServerTest, needs_peer, wait_until
 
 LAST_BIT = 2**32 - 1
+DIGEST_OF_A = "e6c632b61e964e1f"
 STRINGS, HASHES = ["s1", "s2", "s3"], ["h1", "h2"]
 NUMBERS = [0, 1, -1, 2, 7, -9, 40, 300, -300, "x", "", "01", 2**63 - 1, -(2**63)]
 TEXTS = ["", "a", "12", "-7", "1.5", "3e2", " 1", b"\x00\xff\r\n", "x" * 200, 2**63 - 2]
@@ -24,16 +25,25 @@ def random_command(rng):
         place = [pick(["u1", "u8", "i5", "i16", "u63", "i64"]), pick([0, 3, 61, "#2"])]
         amount = pick([0, 1, -1, 100, -200, 2**40])
         overflow = ["OVERFLOW", pick(["WRAP", "SAT", "FAIL"])]
-        return pick([["GET", *place], ["SET", *place, amount], ["INCRBY", *place, amount], overflow])
+        return pick(
+            [["GET", *place], ["SET", *place, amount], ["INCRBY", *place, amount], overflow]
+        )
 
     s, h, field, text = key(STRINGS), key(HASHES), pick("abcdefgh"), pick(TEXTS)
     number, offset = pick(NUMBERS), pick([-1, "x", *range(0, 400, 13)])
     span = [pick(NUMBERS[:10]), pick(NUMBERS[:10]), pick(["BIT", "BYTE"])]
     decimal = pick(["0.5", "-2", "1e3", "x", "inf"])
     operation = pick("AND OR XOR NOT DIFF DIFF1 ANDOR ONE".split())
+    comparison = pick(
+        [
+            [pick(["IFEQ", "IFNE"]), pick(TEXTS)],
+            [pick(["IFDEQ", "IFDNE"]), pick([DIGEST_OF_A, DIGEST_OF_A.upper(), "0" * 16])],
+        ]
+    )
     return pick(
         [
             ["SET", s, text, *some("NX", "XX", "GET", "KEEPTTL", "EX 900", "PX 0", "EXAT 1")],
+            ["SET", s, text, *comparison, *some("GET", "KEEPTTL", "EX 900")],
             ["GETEX", s, *some("PERSIST", "EX 900", "PXAT 1")],
             [pick(["SETEX", "PSETEX"]), s, pick([0, 900_000]), text],
             [pick(["GET", "GETDEL", "STRLEN", "INCR", "DECR", "PERSIST"]), s],
@@ -92,6 +102,20 @@ class Values(ServerTest):
             replies = zip(commands, self.client.pipeline(commands), peer.pipeline(commands))
             for command, ours, theirs in replies:
                 self.assertEqual(repr(ours), repr(theirs), command)
+
+    def test_set_compares_the_old_value_or_its_digest(self):
+        for condition, over_a, over_b, over_nothing in [
+            (["IFEQ", "a"], "OK", None, None),
+            (["IFNE", "a"], None, "OK", "OK"),
+            (["IFDEQ", DIGEST_OF_A], "OK", None, None),
+            (["IFDNE", DIGEST_OF_A], None, "OK", "OK"),
+        ]:
+            self.client.pipeline([["MSET", "a", "a", "b", "b"], ["DEL", "c"]])
+            replies = self.client.pipeline(["SET", key, "new", *condition] for key in "abc")
+            self.assertEqual(replies, [over_a, over_b, over_nothing], condition)
+            stored = [value == b"new" for value in self.client("MGET", *"abc")]
+            self.assertEqual(stored, [reply == "OK" for reply in replies], condition)
+        self.assert_error("16 hexadecimal", self.client, "SET", "a", 1, "IFDNE", "short")
 
     def test_the_log_and_snapshots_keep_every_change(self):
         for seed in range(6):
