@@ -59,6 +59,10 @@ static void cmd_unsubscribe(struct call *call) {
 }
 
 static void cmd_publish(struct call *call) {
+    if (call->origin & CALL_READ_ONLY) {
+        reply_error(call->reply, "ERR Write commands are not allowed from read-only scripts.");
+        return;
+    }
     if (!check_name(call, 1)) return;
     reply_integer(call->reply, (int64_t)pubsub_publish(call->context, call->argv[1], call->argv[2],
                                                        call->origin ? call->session : NULL));

@@ -115,7 +115,8 @@ static bool push_function(struct sandbox *sandbox, struct run *run) {
     if (script->generation != sandbox->generation) {
         struct slice source = script_source(script);
         size_t skipped = script->has_shebang ? strcspn(source.data, "\n") : 0;
-        if (luaL_loadbufferx(lua, source.data + skipped, source.len - skipped, chunk_name, "t")) {
+        if (sandbox_load(lua, (struct slice){source.data + skipped, source.len - skipped},
+                         chunk_name)) {
             reply_error(run->call->reply, "ERR Error compiling script (new function): %s",
                         lua_tostring(lua, -1));
             return false;

@@ -73,11 +73,9 @@ static int base_collectgarbage(lua_State *lua) {
     return call_original(lua);
 }
 
-/* Text only: bytecode is not checked, and could corrupt memory. */
 static int base_loadstring(lua_State *lua) {
     struct slice text = stack_slice(lua, 1);
-    if (luaL_loadbufferx(lua, text.data, text.len, luaL_optstring(lua, 2, text.data), "t") == 0)
-        return 1;
+    if (sandbox_load(lua, text, luaL_optstring(lua, 2, text.data)) == 0) return 1;
     lua_pushnil(lua);
     lua_insert(lua, -2);
     return 2;

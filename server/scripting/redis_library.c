@@ -22,16 +22,21 @@ static int raise_error(lua_State *lua, const char *text) {
     return lua_error(lua);
 }
 
-/* Lua's own 14 digits would lose part of an id. */
+/* The fewest digits that read back the same, laid out as Redis does. Lua's own 14 would lose part
+ * of an id. */
 static struct slice number_text(char *out, double number) {
     if (fabs(number) < 0x1p63 && number == (double)(int64_t)number)
         return slice_from_integer(out, (int64_t)number);
-    for (int digits = 15; digits <= 17; digits++) {
-        snprintf(out, NUMBER_TEXT_SIZE, "%.*g", digits, number);
-        if (strtod(out, NULL) == number) break;
-    }
-    char *padding = strstr(out, "e-0");
-    if (padding) memmove(padding + 2, padding + 3, strlen(padding + 2));
+    int places = 0;
+    do snprintf(out, NUMBER_TEXT_SIZE, "%.*e", places, number);
+    while (isfinite(number) && strtod(out, NULL) != number && ++places <= 16);
+    char *mark = strchr(out, 'e');
+    if (!mark) return slice_of(out);
+    int exponent = (int)strtol(mark + 1, NULL, 10), decimals = places - exponent;
+    if (decimals > 0 && (decimals < 7 || abs(exponent) < 4))
+        snprintf(out, NUMBER_TEXT_SIZE, "%.*f", decimals, number);
+    else
+        snprintf(mark, (size_t)(out + NUMBER_TEXT_SIZE - mark), "e%+d", exponent);
     return slice_of(out);
 }
 

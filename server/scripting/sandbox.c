@@ -22,6 +22,17 @@ void sandbox_check_depth(struct sandbox *sandbox) {
         sandbox_stop(sandbox, "ERR C stack overflow");
 }
 
+int sandbox_load(lua_State *lua, struct slice text, const char *name) {
+    int status = luaL_loadbufferx(lua, text.data, text.len, name, "t");
+    /* LuaJIT's parser opens the FFI by itself when it meets such a number. */
+    lua_getfield(lua, LUA_REGISTRYINDEX, "_LOADED");
+    lua_getfield(lua, -1, "ffi");
+    if (!lua_isnil(lua, -1))
+        sandbox_stop(sandbox_of(lua), "ERR malformed number: Lua 5.1 has no LL, ULL or i suffix");
+    lua_pop(lua, 2);
+    return status;
+}
+
 /* Wraps LuaJIT's own allocator, whose addresses are sure to fit its tagged pointers. */
 static void *limited_allocate(void *context, void *block, size_t size, size_t new_size) {
     struct sandbox *sandbox = context;

@@ -43,6 +43,10 @@ _Noreturn void sandbox_stop(struct sandbox *sandbox, const char *reason);
 _Noreturn void sandbox_stop_for_memory(struct sandbox *sandbox);
 void sandbox_tick(struct sandbox *sandbox);
 
+/* As luaL_loadbuffer, but for source text only: bytecode is not checked, and could corrupt memory.
+ */
+int sandbox_load(lua_State *lua, struct slice text, const char *name);
+
 /* Lua code is interrupted by itself. C code that may take long calls this as it goes. */
 static inline void sandbox_poll(struct sandbox *sandbox) {
     if (sandbox->tick_due) sandbox_tick(sandbox);

@@ -33,6 +33,9 @@ class Confinement(ServerTest):
         found = "{os.execute, os.exit, os.getenv, os.remove, string.dump, ('').dump}"
         self.assertIsNone(self.client("EVAL", f"return next({found})", 0))
 
+    def test_luajits_own_numbers_do_not_open_the_ffi(self):
+        self.assert_fails("malformed number", "return 1LL", "return 2i +", "pcall(load, 'x=1ULL')")
+
     def test_bytecode_is_refused(self):
         self.assert_fails("wrong mode", b"\x1bLJ\x02\x00", "assert(load('\\27LJ\\2\\0'))")
 

@@ -42,9 +42,28 @@ class Scripts(ServerTest):
             ("1e20", b"1e+20"),
             ("1/3", b"0.3333333333333333"),
             ("1e-7", b"1e-7"),
+            ("1e-5", b"0.00001"),
+            ("-1/0", b"-inf"),
             ("-4", b"-4"),
         ]:
             self.assertEqual(self.run_script(f"return redis.call('echo', {number})"), text)
+
+    @needs_peer
+    def test_decimals_reach_commands_spelled_as_on_the_peer(self):
+        rng = random.Random(2)
+        numbers = [f"{rng.randint(-9999, 9999)}e{rng.randint(-14, 12)}" for _ in range(2000)]
+        numbers += [f"{rng.randint(1, 10**9)}e{rng.randint(-14, 0)}" for _ in range(200)]
+        calls = [["EVAL", "return redis.call('echo', ARGV[1] + 0)", 0, text] for text in numbers]
+        peer = self.own(Client(self.own(Peer()).start().port))
+        for ours, theirs in zip(self.client.pipeline(calls), peer.pipeline(calls), strict=True):
+            self.assertEqual(float(ours), float(theirs))
+            if len(theirs) < 17:  # Now and then the peer misses the shortest digits.
+                self.assertEqual(ours, theirs)
+
+    def test_a_read_only_script_cannot_publish(self):
+        script = "return redis.call('publish', 'channel', 'news')"
+        self.assertEqual(self.run_script(script), 0)
+        self.assert_error("read-only scripts", self.client, "EVAL_RO", script, 0)
 
     def test_resp3_forms_go_in_and_out(self):
         self.client("HSET", "h", "a", "1")
