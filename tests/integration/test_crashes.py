@@ -79,7 +79,7 @@ class Crashes(ServerTest):
 
         def is_reading_or_done():
             try:
-                targets = [os.readlink(entry.path) for entry in os.scandir(descriptors)]
+                targets = [os.readlink(f"{descriptors}/{name}") for name in os.listdir(descriptors)]
             except FileNotFoundError:  # One was closed meanwhile.
                 return False
             reading = any(target.startswith(f"{self.server.dir}/") for target in targets)

@@ -39,7 +39,7 @@ class Failover(ReplicationTest):
         follow = f"replicaof 127.0.0.1 {old.port}"
         promoted, heir = self.configured(follow, "databases 32")
         self.configured(follow, "databases 32", "replica-priority 200")
-        _, unfit = self.configured(follow, "replica-priority 1")
+        unfit_server, unfit = self.configured(follow, "replica-priority 1")
         self.assertEqual(primary("WAIT", 3, 0), 3)
         watcher = Sentinel(
             f"sentinel monitor {NAME} 127.0.0.1 {old.port} 1",
@@ -47,7 +47,7 @@ class Failover(ReplicationTest):
             f"sentinel failover-timeout {NAME} 10000",
         )
         sentinel = self.connect(self.own(watcher).start())
-        # The stock periods make for 20 seconds of waiting. Before version 7 this is refused.
+        # Only to save waiting. Before version 7 this is refused.
         sentinel.pipeline([("SENTINEL", "DEBUG", "INFO-PERIOD", 500, "PUBLISH-PERIOD", 200)])
         wait_until(lambda: len(sentinel("SENTINEL", "REPLICAS", NAME)) == 3, "the discovery")
 
@@ -70,6 +70,11 @@ class Failover(ReplicationTest):
         self.assertEqual(heir("BF.MEXISTS", "k", *items), [1] * len(items))
         self.assertNotIn(follow, promoted.conf.read_text())
         heir("BF.ADD", "k", "afterwards")
+
+        # Sentinel ends the failover once every replica follows, which this lets the last one do.
+        heir.pipeline([("SELECT", 20), ("DEL", "k"), ("SELECT", 0)])
+        wait_until(lambda: "+switch-master" in watcher.log(), "the end of the failover")
+        self.assert_same(heir, self.connect(unfit_server))
 
         old.start()
         wait_until(lambda: f"replicaof 127.0.0.1 {promoted.port}" in old.conf.read_text(), "a role")
