@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 enum { FILE_PERMISSIONS = 0640, FOLDER_PERMISSIONS = 0750 };
+enum { WRITE_BACK_IN_FLIGHT = 8 << 20 }; /* Enough to keep a disk busy. */
 
 struct real_disk {
     struct disk disk;
@@ -76,8 +77,9 @@ static int real_write_back(struct disk *disk, int file, uint64_t offset, uint64_
     (void)disk;
     int status =
         status_of(sync_file_range(file, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE));
-    if (status == 0 && offset > 0)
-        status = status_of(sync_file_range(file, 0, (off_t)offset, SYNC_FILE_RANGE_WAIT_BEFORE));
+    off_t due = (off_t)offset - WRITE_BACK_IN_FLIGHT;
+    if (status == 0 && due > 0)
+        status = status_of(sync_file_range(file, 0, due, SYNC_FILE_RANGE_WAIT_BEFORE));
     /* Sandboxes may lack the call. A real error must be passed on: `sync` would not repeat it. */
     return status == EIO || status == ENOSPC || status == EDQUOT ? status : 0;
 }

@@ -33,7 +33,7 @@ struct disk {
     /* After a failure, nothing written since the last success can be trusted to reach the disk,
      * even if a later call succeeds. */
     int (*sync)(struct disk *disk, int file);
-    /* Starts writing a range out, and waits for what lies before it. Promises no durability. */
+    /* Starts writing a range out, and waits for what lies well before it. Promises nothing. */
     int (*write_back)(struct disk *disk, int file, uint64_t offset, uint64_t size);
 
     /* A power cut can undo these, and the creation of a file, until sync_folder succeeds. */

@@ -8,8 +8,9 @@
 #include "server/storage/format.h"
 
 /* Dirty pages are sent on their way at this pace. Left to pile up, they would make the final sync,
- * and every sync of the log behind it, take seconds. */
-enum { WRITE_BACK_SIZE = 4 << 20, SPARE_BLOCK_LIMIT = 1 << 20 };
+ * and every sync of the log behind it, take seconds. A slow disk can hold writers up for as long
+ * as one such piece takes. */
+enum { WRITE_BACK_SIZE = 1 << 20, SPARE_BLOCK_LIMIT = 1 << 20 };
 
 struct block {
     struct job job;
