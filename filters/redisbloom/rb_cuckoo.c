@@ -2,64 +2,22 @@
 #include <math.h>
 
 #include "filters/prefetch.h"
-#include "filters/redisbloom/layout.h"
+#include "filters/redisbloom/cuckoo_slots.h"
 #include "filters/redisbloom/limit.h"
 #include "filters/redisbloom/murmur.h"
 
 /* What CF.INFO adds to the tables. */
 enum { REPORTED_BASE = 40, REPORTED_PER_TABLE = 16 };
-enum { FREE = 0, FINGERPRINTS = 255, PREFETCHED_TABLES = 4 };
+enum { FINGERPRINTS = 255, PREFETCHED_TABLES = 4 };
 
-#define NOWHERE SIZE_MAX
 #define MAX_BUCKETS (UINT64_C(1) << 55)
-
-/* A fingerprint and its first bucket, before that is cut to a table's size. */
-struct entry {
-    uint64_t bucket;
-    uint8_t fingerprint;
-};
 
 static struct rb_cuckoo *cuckoo_of(const struct filter *filter) {
     return (struct rb_cuckoo *)filter;
 }
 
-static struct rb_table *newest(const struct rb_cuckoo *cuckoo) {
-    return &cuckoo->tables[cuckoo->table_count - 1];
-}
-
 static struct entry entry_for(struct filter_hash hash) {
     return (struct entry){hash.low, hash.low % FINGERPRINTS + 1};
-}
-
-static uint64_t partner(struct entry entry) {
-    return entry.bucket ^ (uint64_t)entry.fingerprint * MURMUR32_FACTOR;
-}
-
-static size_t bucket_start(const struct rb_cuckoo *cuckoo, const struct rb_table *table,
-                           uint64_t bucket) {
-    return (bucket & table->mask) * cuckoo->shape.width;
-}
-
-static inline size_t search_bucket(const struct rb_cuckoo *cuckoo, const struct rb_table *table,
-                                   uint64_t bucket, uint8_t wanted) {
-    size_t at = bucket_start(cuckoo, table, bucket);
-    for (size_t end = at + cuckoo->shape.width; at < end; at++)
-        if (table->slots.bytes[at] == wanted) return at;
-    return NOWHERE;
-}
-
-static inline size_t search(const struct rb_cuckoo *cuckoo, const struct rb_table *table,
-                            struct entry entry, uint8_t wanted) {
-    size_t at = search_bucket(cuckoo, table, entry.bucket, wanted);
-    return at != NOWHERE ? at : search_bucket(cuckoo, table, partner(entry), wanted);
-}
-
-/* Returns what the slot held. */
-static uint8_t exchange(struct rb_table *table, size_t at, uint8_t fingerprint) {
-    uint8_t held = table->slots.bytes[at];
-    region_will_write(&table->slots, at, 1);
-    table->slots.bytes[at] = fingerprint;
-    return held;
 }
 
 /* Overwrites the first slot of the entry's buckets that holds `from`, newest table first. */
@@ -104,11 +62,6 @@ enum filter_status rb_cuckoo_append(struct rb_cuckoo *cuckoo) {
         return FILTER_NO_MEMORY;
     tables[cuckoo->table_count++] = table;
     return FILTER_OK;
-}
-
-static void drop_newest(struct rb_cuckoo *cuckoo) {
-    region_release(&newest(cuckoo)->slots, cuckoo->base.mem);
-    cuckoo->table_count--;
 }
 
 static void cuckoo_destroy(struct filter *filter) {
@@ -272,43 +225,8 @@ static void cuckoo_insert(struct filter *filter, const struct filter_hash *hashe
     }
 }
 
-static bool move_to_older(struct rb_cuckoo *cuckoo, uint32_t from, struct entry entry) {
-    for (uint32_t i = 0; i < from; i++) {
-        size_t at = search(cuckoo, &cuckoo->tables[i], entry, FREE);
-        if (at == NOWHERE) continue;
-        exchange(&cuckoo->tables[i], at, entry.fingerprint);
-        return true;
-    }
-    return false;
-}
-
-/* True if the table ends up empty. */
-static bool drain(struct rb_cuckoo *cuckoo, uint32_t index) {
-    struct rb_table *table = &cuckoo->tables[index];
-    bool empty = true;
-    for (size_t at = 0; at < table->slots.size; at++) {
-        if (table->slots.bytes[at] == FREE) continue;
-        struct entry entry = {at / cuckoo->shape.width, table->slots.bytes[at]};
-        if (move_to_older(cuckoo, index, entry))
-            exchange(table, at, FREE);
-        else
-            empty = false;
-    }
-    return empty;
-}
-
-static void compact(struct rb_cuckoo *cuckoo, bool every_table) {
-    for (uint32_t i = cuckoo->table_count - 1; i > 0; i--) {
-        bool empty = drain(cuckoo, i);
-        if (empty && i + 1 == cuckoo->table_count) drop_newest(cuckoo);
-        if (!empty && !every_table) break;
-    }
-    cuckoo->deletes = 0;
-    cuckoo->base.generation++;
-}
-
 static void cuckoo_compact(struct filter *filter) {
-    compact(cuckoo_of(filter), true);
+    rb_cuckoo_compact(cuckoo_of(filter), true);
 }
 
 static bool cuckoo_remove(struct filter *filter, struct filter_hash hash) {
@@ -320,7 +238,7 @@ static bool cuckoo_remove(struct filter *filter, struct filter_hash hash) {
     cuckoo->items--;
     cuckoo->deletes++;
     if (cuckoo->table_count > 1 && (double)cuckoo->deletes > (double)cuckoo->items * 0.1)
-        compact(cuckoo, false);
+        rb_cuckoo_compact(cuckoo, false);
     return true;
 }
 

@@ -261,6 +261,17 @@ class BadDumps(ServerTest):
             with self.subTest(number):
                 self.assert_error(error, self.client, "RESTORE", "bloom", 0, bad, "REPLACE")
 
+    def test_a_filter_of_very_many_tables_compacts_without_stalling(self):
+        """Trying every older table for each fingerprint would take hours."""
+        client, tables, width = self.client, 65535, 16
+        table = module_value(b"", 1, b"\7" * width)[1:-1]
+        head = module_value(CUCKOO_ID, tables, 1, tables * width - width, 0, width, 20, 1)[:-1]
+        empty = table.replace(b"\7", b"\0")
+        client("RESTORE", "tall", 0, payload(head + empty + table * (tables - 1) + b"\0"))
+        client("CF.COMPACT", "tall")
+        self.assertIn(b"filters:%d " % (tables - 1), client("CF.DEBUG", "tall"))
+        client("DEL", "tall")
+
     def test_every_cut_of_a_payload(self):
         self.client("HSET", "hash", "a", 1, "b", "text")
         self.client("CF.LOADCHUNK", "small", 1, cuckoo_header(4))

@@ -256,6 +256,15 @@ class Stopping(MigrationTest):
                 self.client("REPLICAOF", "NO", "ONE")
                 self.assertEqual(self.client("EXISTS", "later"), 0)
 
+    def test_nothing_is_evicted_to_make_room(self):
+        self.follow("--maxmemory", "20mb", "--maxmemory-policy", "volatile-ttl")
+        for key in range(30):
+            self.source.feed(
+                stream_of(f"SETBIT {key} 8000000 1", f"PEXPIREAT {key} {FAR_FUTURE_MS}")
+            )
+        self.assertIn("OOM", self.stop_cause())
+        self.assertEqual(self.client.info("stats")["evicted_keys"], "0")
+
     def test_a_snapshot_that_cannot_be_read_leaves_the_earlier_data(self):
         server = self.start()
         self.client = self.connect(server)

@@ -3,7 +3,7 @@
 import os
 import random
 
-from dumps import contents
+from dumps import SAMPLES, contents, load_chunks, read_chunks
 from harness import Peer, ServerTest, needs_peer, wait_until
 from redis_workloads import LOOSE_COMMANDS, UNUSUAL_DEFAULTS, any_command, filter_command
 
@@ -57,6 +57,45 @@ class FromThePeer(ServerTest):
             self.writer.pipeline(line.split() for line in LOOSE_COMMANDS)
             self.assertGreaterEqual(self.theirs("DBSIZE"), 14)
             self.assert_same(expansion)
+
+    def test_the_documented_cutover_repairs_a_change_of_the_sources_defaults(self):
+        self.start_peer()
+        self.follow()
+        self.assert_same()
+        self.theirs("CONFIG", "SET", "bf-initial-size", 555)
+        self.writer("BF.ADD", "late", "x")
+        self.theirs("CLIENT", "KILL", "TYPE", "replica")
+        self.assert_same()
+        self.writer.pipeline(("CF.ADD", "last", n) for n in range(2000))
+        self.theirs("CLIENT", "PAUSE", 60000, "WRITE")
+        offset = int(self.theirs.info("replication")["master_repl_offset"])
+        wait_until(lambda: int(self.ours.info("replication")["slave_repl_offset"]) >= offset)
+        self.ours("REPLICAOF", "NO", "ONE")
+        self.theirs("CLIENT", "UNPAUSE")
+        self.assertEqual(contents(self.ours), contents(self.theirs))
+
+    def test_the_table_limit_is_tested_once_a_command(self):
+        self.start_peer("--cf-max-expansions", 3)
+        self.follow("--cf-max-expansions", 100)
+        self.assert_same()
+        self.writer("CF.RESERVE", "c", 4)
+        self.assertEqual(self.writer("CF.INSERT", "c", "ITEMS", *range(200)), [1] * 200)
+        self.writer("CF.DEL", "c", 0)
+        self.assert_error("Maximum expansions", self.writer, "CF.ADD", "c", 0)
+        self.assert_same()
+        self.writer.pipeline(("CF.DEL", "c", n) for n in range(1, 198))
+        self.assertEqual(self.writer("CF.ADD", "c", 0), 1)
+        self.assert_same()
+
+    def test_chunks_and_payloads_that_the_source_loads(self):
+        self.start_peer()
+        self.follow()
+        self.assert_same()
+        for prefix, name in ("BF", "bloom-grown"), ("CF", "cuckoo-grown"):
+            load_chunks(self.writer, prefix, name, read_chunks(SAMPLES / f"{name}.scandump"))
+            self.writer("RESTORE", prefix, 10**9, (SAMPLES / f"{name}.dump").read_bytes())
+            self.writer.pipeline((f"{prefix}.ADD", key, "new") for key in (name, prefix))
+        self.assert_same()
 
     def test_a_user_without_config_get_needs_the_defaults_supplied(self):
         self.start_peer()

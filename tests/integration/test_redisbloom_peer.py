@@ -54,6 +54,15 @@ class AgainstThePeer(ServerTest):
                     if chunks := scan_dump(self.theirs, prefix, key):  # None if it is empty.
                         self.assertEqual(scan_dump(self.ours, prefix, key), chunks, (seed, key))
 
+    def test_hundreds_of_tables_compact_alike(self):
+        for width in 1, 3:
+            rng = random.Random(width)
+            self.both([("CF.RESERVE", width, 12, "BUCKETSIZE", width)])
+            self.both([("CF.INSERT", width, "ITEMS", *ITEMS)])
+            for item in rng.sample(ITEMS, len(ITEMS)):
+                rare = [("CF.COMPACT", width), ("CF.ADD", width, item), ("DUMP", width)]
+                self.both([("CF.DEL", width, item), *(c for c in rare if rng.random() < 0.02)])
+
     def test_samples_go_back_after_more_adds(self):
         for sample in MANIFEST["filters"]:
             key, prefix = sample["key"], "BF" if sample["type"] == "bloom" else "CF"
