@@ -47,14 +47,24 @@ static uint64_t roomy_capacity(uint64_t items) {
     return (wanted + unit - 1) / unit * unit;
 }
 
+/* Where a repeat costs only a counter, it uses up no capacity. */
+static uint64_t capacity_used(const struct filter *filter, const struct filter_info *info) {
+    if (filter_kind(filter) == FILTER_BLOOM || filter_layout(filter) != FILTER_NATIVE)
+        return info->items;
+    uint64_t used = 0;
+    for (size_t i = 0; i < info->layers; i++) used += filter_layer_info(filter, i).items;
+    return used;
+}
+
 struct filter_health filter_health(const struct filter *filter) {
     struct filter_info info = filter_info(filter);
+    uint64_t used = capacity_used(filter, &info);
     struct filter_health health = {
         .estimated_rate = filter->engine->estimated_rate(filter),
-        .fill = info.capacity > 0 ? (double)info.items / (double)info.capacity : 0,
+        .fill = info.capacity > 0 ? (double)used / (double)info.capacity : 0,
     };
     if (rebuild_pays(&info, &health)) {
-        uint64_t roomy = roomy_capacity(info.items);
+        uint64_t roomy = roomy_capacity(used);
         health.rebuild_capacity = roomy > info.params.capacity ? roomy : info.params.capacity;
     }
     return health;

@@ -230,7 +230,7 @@ static struct filter_layer_info counting_layer_info(const struct filter *filter,
     const struct layer *layer = &((const struct counting *)filter)->layers[index];
     return (struct filter_layer_info){.bytes = layer->counters.lines.size,
                                       .capacity = layer->capacity,
-                                      .items = layer->copies,
+                                      .items = layer->distinct,
                                       .probes = layer->counters.shape.banks * COUNTERS_SECTORS,
                                       .error_rate = layer->error_rate};
 }

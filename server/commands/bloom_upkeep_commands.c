@@ -72,11 +72,13 @@ static void cmd_exclude(struct call *call) {
     }
 }
 
-/* The live filter's settings, in the layout that new filters get, at the advised capacity. */
+/* The live filter's settings at the advised capacity, or else at the one it has grown to. One in
+ * RedisBloom's layout takes the layout that new filters get. */
 static struct filter_params replacement_params(const struct call *call, const struct filter *live) {
-    struct filter_params params = filter_info(live).params, defaults = filter_call_defaults(call);
+    struct filter_info info = filter_info(live);
+    struct filter_params params = info.params, defaults = filter_call_defaults(call);
     uint64_t advised = filter_health(live).rebuild_capacity;
-    if (advised > 0) params.capacity = advised;
+    params.capacity = advised > 0 ? advised : info.capacity;
     if (params.layout == FILTER_REDISBLOOM) {
         params.layout = defaults.layout;
         params.seed = defaults.seed;

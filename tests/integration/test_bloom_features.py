@@ -273,6 +273,13 @@ class RebuildTest(FilterTest):
         self.assert_refused("no rebuild is under way", "BF.REBUILD k COMMIT")
         self.assertEqual(self.found("k", "abc"), set("abc"))
 
+    def test_the_replacement_has_room_for_what_the_filter_has_grown_to(self):
+        self.client("BF.MADD", "k", *range(250))
+        self.client("BF.REBUILD", "k", "START")
+        self.client("BF.REBUILD", "k", "ADD", *range(250))
+        self.client("BF.REBUILD", "k", "COMMIT")
+        self.assertEqual([self.stats("k")[name] for name in ("layers", "capacity")], [1, 300])
+
     def test_it_follows_a_rename_but_not_a_copy(self):
         self.client("BF.ADD", "k", "x")
         self.client("BF.REBUILD", "k", "START")
@@ -338,8 +345,20 @@ class EveryKindTest(FilterTest):
                 )
                 self.assertEqual(stats["layout"], b"redisbloom" if "their" in key else b"native")
                 self.assertEqual(stats["size"], self.client(f"{prefix}.INFO", key)["Size"])
-                self.assertAlmostEqual(stats["fill"], stats["items"] / stats["capacity"])
+                self.assertAlmostEqual(
+                    stats["fill"], stats["items"] / stats["capacity"], delta=0.03
+                )
                 self.assertAlmostEqual(stats["bits_per_item"], 8 * stats["size"] / stats["items"])
+
+    def test_repeats_do_not_count_as_fill(self):
+        self.client("CF.RESERVE", "CF", 1000, "EXPANSION", 0)
+        self.client("CBF.RESERVE", "CBF", 0.001, 1000, "NONSCALING")
+        for prefix in "CF", "CBF":
+            self.fill(prefix, prefix, [*range(100)] * 10)
+            stats = self.stats(prefix, prefix)
+            self.assertEqual(
+                (stats["items"], stats["fill"], stats["rebuild_advised"]), (1000, 0.1, 0)
+            )
 
     def test_taking_the_advice_to_rebuild_pays(self):
         self.client("BF.MADD", "k", *range(100))
