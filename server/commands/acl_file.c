@@ -35,7 +35,8 @@ static bool draft_user(struct draft *draft, const struct slice *words, size_t co
 static bool draft_line(void *draft, const struct slice *words, size_t count, const char *place,
                        struct error *error) {
     (void)place;
-    if (!slice_is(words[0], "user")) return error_set(error, "a line must start with 'user'");
+    if (!slice_is(words[0], "user"))
+        return error_set(error, "a line must start with 'user' and a plain space");
     return draft_user(draft, words + 1, count - 1, error);
 }
 

@@ -31,6 +31,9 @@ const struct category categories[] = {
     {.name = "cms"},
     {.name = "topk"},
     {.name = "tdigest"},
+    {.name = "json"},
+    {.name = "search"},
+    {.name = "timeseries"},
 };
 
 const size_t category_count = sizeof categories / sizeof *categories;

@@ -215,6 +215,10 @@ class Users(AccessCase):
         self.assert_error("Usernames", self.operator, "ACL", "SETUSER", "a\nuser b")
         self.assertEqual(self.operator("ACL", "LIST"), before)
 
+    def test_rules_may_name_the_categories_of_redis_8s_other_types(self):
+        rules = [f"-@{name}" for name in ["list", "stream", "json", "search", "timeseries"]]
+        self.assert_verdicts(self.user("+@bloom", "~*", *rules), ["BF.ADD f x"], ["GET k"])
+
     def test_describing_users(self):
         app = self.user("~a*", "%R~b*", "&c", "+@READ", "-get", "+acl|whoami")
         self.assertEqual(app("ACL", "WHOAMI"), b"app")
