@@ -11,7 +11,11 @@ enum filter_status filter_create(const struct filter_params *params, struct filt
                                  struct filter **out) {
     *out = NULL;
     const struct filter_engine *engine = engine_for_params(params);
-    return engine ? engine->create(params, mem, out) : FILTER_UNSUPPORTED;
+    if (!engine) return FILTER_UNSUPPORTED;
+    enum filter_status status = engine->create(params, mem, out);
+    /* No amount of memory would help a filter that is too large even to plan. */
+    return status == FILTER_NO_MEMORY && engine->planned_size(params) == 0 ? FILTER_BAD_PARAMS
+                                                                           : status;
 }
 
 void filter_destroy(struct filter *filter) {

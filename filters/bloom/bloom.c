@@ -42,7 +42,8 @@ static enum filter_status create(const struct filter_params *params, struct filt
 static uint64_t planned_size(const struct filter_params *params) {
     struct growth growth;
     if (!growth_from_params(params, &growth)) return 0;
-    return sizeof(struct bloom) + chain_plan(rules_for(&growth, NULL)).shape.lines * LINE_SIZE;
+    uint64_t lines = chain_plan(rules_for(&growth, NULL)).shape.lines;
+    return lines < LINE_MAX_COUNT ? sizeof(struct bloom) + lines * LINE_SIZE : 0;
 }
 
 static enum filter_status clear(struct filter *filter) {

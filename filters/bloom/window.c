@@ -108,7 +108,7 @@ static uint64_t planned_size(const struct filter_params *params) {
     size_t ring_size = ring_size_for(params, &growth);
     if (ring_size == 0) return 0;
     uint64_t lines = chain_plan(rules_for(&growth, ring_size, NULL)).shape.lines;
-    return struct_size(ring_size) + ring_size * lines * LINE_SIZE;
+    return lines < LINE_MAX_COUNT ? struct_size(ring_size) + ring_size * lines * LINE_SIZE : 0;
 }
 
 static void reuse(struct window *window, struct slice *slice, uint64_t period) {

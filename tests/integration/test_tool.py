@@ -196,7 +196,8 @@ class RebuildTest(ServedTest):
         self.assertEqual((row["capacity"], row["layers"], row["error_rate"]), (3000, 1, 0.001))
 
     def test_a_command_starts_after_the_rebuild_does(self):
-        script = f"from harness import *; Client({self.server.port})('BF.ADD', 'k', 'first'); print('new')"
+        add = f"harness.Client({self.server.port})('BF.ADD', 'k', 'first')"
+        script = f"import harness; {add}; print('new')"
         command = shlex.join([sys.executable, "-c", script])
         env = {"PYTHONPATH": str(ROOT / "tests" / "integration")}
         self.tool("load", "k", "--rebuild", "--exec", command, env=env)

@@ -225,10 +225,10 @@ static void impossible_filters_are_refused(void **state) {
         uint64_t capacity;
         double rate;
         enum filter_status status;
-    } cases[] = {{0, 0.01, FILTER_BAD_PARAMS},        {UINT64_MAX, 0.01, FILTER_BAD_PARAMS},
-                 {100, 0, FILTER_BAD_PARAMS},         {100, 1, FILTER_BAD_PARAMS},
-                 {100, NAN, FILTER_BAD_PARAMS},       {100, 1e-300, FILTER_BAD_PARAMS},
-                 {INT64_MAX, 0.01, FILTER_NO_MEMORY}, {1ULL << 56, 0.9, FILTER_NO_MEMORY}};
+    } cases[] = {{0, 0.01, FILTER_BAD_PARAMS},         {UINT64_MAX, 0.01, FILTER_BAD_PARAMS},
+                 {100, 0, FILTER_BAD_PARAMS},          {100, 1, FILTER_BAD_PARAMS},
+                 {100, NAN, FILTER_BAD_PARAMS},        {100, 1e-300, FILTER_BAD_PARAMS},
+                 {INT64_MAX, 0.01, FILTER_BAD_PARAMS}, {1ULL << 56, 0.9, FILTER_NO_MEMORY}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct filter_params params = params_for(FILTER_BLOOM, cases[i].capacity, cases[i].rate);
         struct filter *filter;

@@ -153,6 +153,8 @@ static void bad_options_are_refused(void **state) {
         {.capacity = 10, .error_rate = 1},
         {.capacity = 10, .error_rate = 0.01, .expansion = 40000},
         {.capacity = 10, .error_rate = 0.01, .kind = 7},
+        {.capacity = INT64_MAX, .error_rate = 0.01},
+        {.capacity = INT64_MAX, .error_rate = 0.01, .kind = BLOOMERY_COUNTING},
         {.capacity = UINT64_MAX, .error_rate = 0.01, .kind = BLOOMERY_CUCKOO},
     };
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
