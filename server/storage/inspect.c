@@ -29,13 +29,13 @@ static bool list_files(const struct recovery *recovery, struct inspection *out) 
     if (recovery->has_snapshot)
         out->files[out->file_count++] = (struct inspected_file){
             .name = {SNAPSHOT_NAME}, .role = "snapshot", .size = recovery->snapshot_size};
-    for (const struct found_log *log = logs; log < logs + count; log++)
+    for (size_t i = 0; i < count; i++)
         out->files[out->file_count++] =
-            (struct inspected_file){.name = log_name_of(log->identity.number),
-                                    .role = roles[log->role],
-                                    .size = log->size,
-                                    .batches = log->batches,
-                                    .lost_bytes = log->lost_bytes};
+            (struct inspected_file){.name = log_name_of(logs[i].identity.number),
+                                    .role = roles[logs[i].role],
+                                    .size = logs[i].size,
+                                    .batches = logs[i].batches,
+                                    .lost_bytes = logs[i].lost_bytes};
     return true;
 }
 

@@ -98,7 +98,8 @@ bool salvage_folder(struct recovery *recovery, struct inspection *out, struct er
     salvage.link = recovery_first_log(recovery);
     size_t count;
     struct found_log *logs = recovery_logs(recovery, &count);
-    for (struct found_log *log = logs; log < logs + count && !salvage.out_of_memory; log++) {
+    for (size_t i = 0; i < count && !salvage.out_of_memory; i++) {
+        struct found_log *log = &logs[i];
         struct error cause;
         if (log->identity.number < recovery->snapshot.log.number) {
             recovery_note_covered(recovery, log);

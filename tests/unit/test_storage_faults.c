@@ -54,7 +54,8 @@ static void crash_now(struct trial *trial) {
 }
 
 static void check_images(struct trial *trial) {
-    for (struct image *image = trial->images; image < trial->images + trial->image_count; image++) {
+    for (size_t i = 0; i < trial->image_count; i++) {
+        const struct image *image = &trial->images[i];
         uint64_t digest;
         struct error error;
         size_t turn = image->promised;

@@ -47,7 +47,7 @@ static void require(bool condition) {
 
 static void resize(struct bytes *bytes, size_t size) {
     char *data = realloc(bytes->data, size + 1);
-    require(data != NULL);
+    if (!data) abort();
     if (size > bytes->size) memset(data + bytes->size, 0, size - bytes->size);
     *bytes = (struct bytes){data, size};
 }
@@ -310,13 +310,11 @@ static void lose_some(const struct node *node, struct dice *dice, struct bytes *
     land(node, out);
     size_t safe = node->durable.size < node->dirty_from ? node->durable.size : node->dirty_from;
     size_t kept = safe + dice_below(dice, out->size - safe + 1);
-    if (dice_below(dice, 2)) {
-        resize(out, kept);
-        return;
-    }
-    kept -= kept % SECTOR;
-    if (kept < safe) kept = safe;
-    memset(out->data + kept, 0, out->size - kept);
+    bool ends_in_zeros = !dice_below(dice, 2);
+    size_t size = out->size;
+    if (ends_in_zeros) kept -= kept % SECTOR;
+    resize(out, kept < safe ? safe : kept);
+    if (ends_in_zeros) resize(out, size);
 }
 
 struct fake_disk *fake_disk_crash(struct fake_disk *fake, enum crash crash, uint64_t seed) {
@@ -349,10 +347,10 @@ struct slice fake_disk_get(struct fake_disk *fake, const char *name) {
     return slice_of_bytes(fake->nodes[name_of(fake, name)->node].cached);
 }
 
-void fake_disk_put(struct fake_disk *fake, const char *text, struct slice bytes) {
-    struct name *name = name_of(fake, text);
-    struct node *node = make_node(fake, name);
-    name->durable_node = name->node;
+void fake_disk_put(struct fake_disk *fake, const char *name, struct slice bytes) {
+    struct name *entry = name_of(fake, name);
+    struct node *node = make_node(fake, entry);
+    entry->durable_node = entry->node;
     assign(&node->durable, bytes);
     assign(&node->cached, slice_of_bytes(node->durable));
     node->dirty_from = bytes.len;
