@@ -184,7 +184,7 @@ static void bloom_hash(const struct filter *filter, const struct filter_item *it
  * costs no more of them than it needs. */
 static void look_in_layer(const struct rb_layer *layer, const struct filter_hash *hashes,
                           size_t count, uint8_t *found) {
-    uint8_t open[FILTER_BATCH];
+    uint8_t open[FILTER_BATCH] = {0};
     uint64_t positions[FILTER_BATCH];
     size_t left = 0;
     for (size_t i = 0; i < count; i++)

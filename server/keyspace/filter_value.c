@@ -136,7 +136,7 @@ enum filter_status filter_value_merge(struct keyspace *keyspace, struct entry *e
                      : merge_keys(keyspace, entry, decoder_of(buffer_slice(&names)), false, reason);
     uint8_t *room = status == FILTER_OK ? reserve_tagged(journal, names.len) : NULL;
     if (room) {
-        memcpy(room, names.data, names.len);
+        if (names.len > 0) memcpy(room, names.data, names.len);
         commit_tagged(journal, names.len, 1);
     }
     buffer_release(&names);
