@@ -68,7 +68,7 @@ class ExporterTest(ServerTest):
         client("SELECT", 3)
         client("CBF.ADD", "seen:today", "a")
         values = {
-            name.split('"', 1)[1][:-2]: value
+            name.partition('key="')[2][:-2]: value
             for name, value in scrape(server).items()
             if name.startswith("redis_script_values")
         }
