@@ -153,7 +153,7 @@ static void reply_nodes(struct reply *reply, const struct node *first) {
 
 void syntax_reply(struct reply *reply, const char *syntax) {
     struct parser parser = {.start = syntax, .at = syntax};
-    struct siblings arguments;
+    struct siblings arguments = {0};
     parse_sequence(&parser, &arguments);
     reply_array(reply, arguments.count);
     for (size_t i = 0; i < arguments.count; i++) reply_node(reply, arguments.at[i]);

@@ -101,7 +101,7 @@ class Confinement(ServerTest):
             "local function f() table.sort({1, 2}, f) end f()",
             "local function f() pcall(f) end f() error('stack overflow')",
             "local function f() coroutine.resume(coroutine.create(f)) end f()",
-            "local t = {} setmetatable(t, {__tostring = function() ('%s'):format(t) end}) tostring(t)",
+            "tostring(setmetatable({}, {__tostring = function(t) ('%s'):format(t) end}))",
         )
         self.assert_fails("too complex", "('a'):rep(1e5):find(('a?'):rep(1e5))")
         self.assert_fails("syntax levels", "return " + "(" * 100_000)
