@@ -63,7 +63,8 @@ bool text_parse_rate(const char *text, double *out) {
         /* By way of text, so that 0.07% is the very same number as 0.0007. */
         struct label shifted;
         snprintf(shifted.text, sizeof shifted.text, "%.15g", *out / 100);
-        *out = strtod(shifted.text, &end);
+        *out = strtod(shifted.text, NULL);
+        end = strchr(end, '\0');
     }
     if (!*end && *out > 0 && *out < 1) return true;
     return fail(EXIT_USAGE,

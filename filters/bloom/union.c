@@ -20,12 +20,6 @@ static const struct bloom *part(struct parts parts, size_t index) {
     return index == 0 ? parts.dest : bloom_of(parts.sources[index - 1]);
 }
 
-/* NULL if the part has not grown that far. */
-static const struct bloom_layer *part_layer(struct parts parts, size_t index, size_t depth) {
-    const struct chain *chain = &part(parts, index)->chain;
-    return depth < chain->count ? &chain->layers[depth] : NULL;
-}
-
 static const char *why_different(const struct bloom *a, const struct bloom *b) {
     if (a->growth.seed != b->growth.seed) return "the filters have different seeds";
     if (a->growth.error_rate != b->growth.error_rate)
@@ -53,8 +47,9 @@ static void gather(struct block *block, struct parts parts, size_t depth, size_t
     block->size = left < sizeof block->words ? left : sizeof block->words;
     memset(block->words, 0, block->size);
     for (size_t i = 0; i < parts.count; i++) {
-        const struct bloom_layer *layer = part_layer(parts, i, depth);
-        if (!layer) continue;
+        const struct chain *chain = &part(parts, i)->chain;
+        if (depth >= chain->count) continue;
+        const struct bloom_layer *layer = &chain->layers[depth];
         uint8_t *restrict to = (uint8_t *)block->words;
         const uint8_t *restrict from = layer->bits.bytes + offset;
         for (size_t at = 0, size = block->size; at < size; at++) to[at] |= from[at];
@@ -109,8 +104,9 @@ static struct bloom_layer plan_layer(struct parts parts, size_t depth,
     const struct bloom_layer *fullest = pattern;
     double sum = 0;
     for (size_t i = 0; i < parts.count; i++) {
-        const struct bloom_layer *layer = part_layer(parts, i, depth);
-        if (!layer) continue;
+        const struct chain *chain = &part(parts, i)->chain;
+        if (depth >= chain->count) continue;
+        const struct bloom_layer *layer = &chain->layers[depth];
         sum += (double)layer->items;
         if (layer->items > fullest->items) fullest = layer;
     }

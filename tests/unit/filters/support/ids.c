@@ -17,6 +17,7 @@ static size_t fill(struct call *call, uint64_t first, uint64_t left) {
     for (size_t i = 0; i < size; i++) {
         call->ids[i] = first + i;
         call->items[i] = id_item(&call->ids[i]);
+        call->answers[i] = UINT8_MAX; /* No answer, so that one that is left out shows. */
     }
     return size;
 }
