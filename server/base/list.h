@@ -13,9 +13,11 @@ struct list {
 };
 
 /* The body may remove the current link, and no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `link` is a name to declare. */
 #define LIST_FOR_EACH(link, head)                                                                  \
     for (struct list *link = (head)->next, *link##_next = (link)->next; (link) != (head);          \
          (link) = link##_next, link##_next = (link)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *link) {
     link->next = link->previous = link;

@@ -94,10 +94,10 @@ static void fail_unknown(struct call *call) {
     buffer_release(&shown);
 }
 
-/* False, with an error replied, unless the request names a command and fits its arity. */
+/* False, with an error replied, unless the request is a whole command and fits its arity. */
 static bool is_well_formed(struct call *call, const struct command_entry *command) {
-    bool unknown_subcommand = command && command->is_container && call->argc > 1;
-    if (!command || (unknown_subcommand && (call->origin & CALL_IN_SCRIPT))) {
+    bool unknown_subcommand = command->is_container && call->argc > 1;
+    if (unknown_subcommand && (call->origin & CALL_IN_SCRIPT)) {
         fail_unknown(call);
     } else if (unknown_subcommand) {
         char name[COMMAND_NAME_SIZE];
@@ -133,7 +133,6 @@ static const char *objection(const struct call *call) {
 
 /* False, with an error replied, if the call may not run. */
 static bool admit(struct call *call, const struct command_entry *command) {
-    if (!is_well_formed(call, command)) return false;
     const struct session *session = call->session;
     unsigned flags = command->row.flags;
     if (session->flags & SESSION_UPSTREAM) return true;
@@ -168,10 +167,15 @@ static void count_error(const struct call *call) {
 
 /* Binds the call to its command, and accounts for a refusal. */
 static bool prepare(struct call *call, struct command_entry *command) {
-    call->command = command ? &command->row : NULL;
-    call->context = command ? command->context : NULL;
-    if (admit(call, command)) return true;
-    if (command) command->stats.rejected++;
+    if (!command) {
+        fail_unknown(call);
+        count_error(call);
+        return false;
+    }
+    call->command = &command->row;
+    call->context = command->context;
+    if (is_well_formed(call, command) && admit(call, command)) return true;
+    command->stats.rejected++;
     count_error(call);
     return false;
 }

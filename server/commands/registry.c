@@ -92,11 +92,12 @@ static const struct command_entry *container_for(struct dispatcher *dispatcher, 
     static const struct command help_row = {
         .run = cmd_help, .min_argc = 2, .max_argc = 2, .summary = "Lists the subcommands."};
     char text[sizeof dispatcher->commands->implied_name];
-    struct command_entry *container = dispatcher_find(dispatcher, name);
-    if (!container) {
+    const uint16_t *slot = slot_for(dispatcher, name);
+    if (*slot == 0) {
         snprintf(text, sizeof text, "%.*s", (int)name.len, name.data);
-        container = add_row(dispatcher, container_row, group, text);
+        add_row(dispatcher, container_row, group, text);
     }
+    struct command_entry *container = &dispatcher->commands[*slot - 1];
     if (!container->is_container) {
         container->is_container = true;
         snprintf(text, sizeof text, "%.*s|help", (int)name.len, name.data);
