@@ -286,6 +286,25 @@ static long fail_each_file_call(uint64_t seed, long failures) {
     return calls - 1;
 }
 
+/* A sync catches the first part of a record, and the power fails after the rest is written. */
+static void a_power_cut_may_follow_a_retried_write(void **state) {
+    (void)state;
+    struct trial trial;
+    begin(&trial, "no", 0);
+    assert_true(rig_open(&trial.rig, trial.disk));
+    struct write_log *log = &trial.rig.storage->log;
+    fake_disk_fail(trial.disk, 0, 1, ENOSPC);
+    rig_run(&trial.rig, "SET key %0100d", 1);
+    note_state(&trial);
+    journal_flush(&trial.rig.journal);
+    assert_true(log->queue.len > 0);
+    assert_int_equal(log->disk->sync(log->disk, log->file->file), 0);
+    write_log_tick(log);
+    assert_int_equal(log->queue.len, 0);
+    for (int cuts = 0; cuts < 20; cuts++) take_image(&trial, CRASH_POWER_SOME);
+    end(&trial);
+}
+
 static void each_file_call_may_fail_once(void **state) {
     (void)state;
     long calls = 0;
@@ -331,6 +350,7 @@ int main(void) {
         cmocka_unit_test(a_crash_during_recovery_loses_nothing),
         cmocka_unit_test(each_file_call_of_start_up_may_fail),
         cmocka_unit_test(each_allocation_of_start_up_may_fail),
+        cmocka_unit_test(a_power_cut_may_follow_a_retried_write),
         cmocka_unit_test(each_file_call_may_fail_once),
         cmocka_unit_test(the_disk_may_stay_broken_from_any_call_on),
         cmocka_unit_test(each_allocation_under_load_may_fail),
