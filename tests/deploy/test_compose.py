@@ -57,8 +57,10 @@ class ComposeTest(unittest.TestCase):
             self.services[name].start()
         for name in sentinels:
             wait_until(
-                lambda name=name: "num-slaves\n2\nnum-other-sentinels\n2"
-                in self.ask_sentinel("MASTER", name=name),
+                lambda name=name: (
+                    "num-slaves\n2\nnum-other-sentinels\n2"
+                    in self.ask_sentinel("MASTER", name=name)
+                ),
                 "the Sentinels to find everyone",
             )
 

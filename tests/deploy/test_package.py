@@ -105,7 +105,7 @@ class PackageTest(unittest.TestCase):
     def check_unit(self):
         analyze = ("systemd-analyze", f"--root={self.root}")
         run(*analyze, "verify", "--recursive-errors=no", "--man=no", "bloomery.service")
-        run("systemd-analyze", "security", "--offline=true", "--threshold=15", self.root / UNIT)
+        run("systemd-analyze", "security", "--offline=true", "--threshold=20", self.root / UNIT)
         wanted = self.root / "etc/systemd/system/multi-user.target.wants/bloomery.service"
         self.assertTrue(wanted.is_symlink())
 

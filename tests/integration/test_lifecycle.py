@@ -24,7 +24,9 @@ class Listening(ServerTest):
 
     def test_a_port_in_use_stops_start_up_before_the_folder_is_touched(self):
         first, second = self.start(), self.own(Server())
-        self.assertIn(f"port {first.port}: Address already", second.start_fails("--port", first.port))
+        self.assertIn(
+            f"port {first.port}: Address already", second.start_fails("--port", first.port)
+        )
         self.assertEqual(list(second.dir.iterdir()), [])
 
     def test_nothing_to_listen_on(self):
