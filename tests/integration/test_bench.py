@@ -37,5 +37,7 @@ class BenchTest(ServerTest):
         bench = [ROOT / "tests/bench/run", "--build", BUILD, "--page", page]
         no_peer = {name: value for name, value in os.environ.items() if "PEER" not in name}
         for args in ["cached", "--runs=1", "--seconds=0.02", "--json"], ["--render"]:
-            subprocess.run([*bench, *args, results], check=True, capture_output=True, env=no_peer)
+            subprocess.run(
+                [*bench, *args, results], check=True, stdout=subprocess.PIPE, env=no_peer
+            )
         self.assertRegex(page.read_text(), r"fits in cache: lookups \| +[\d.,]+ \| +skipped")

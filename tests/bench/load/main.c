@@ -111,7 +111,8 @@ static void open_connection(struct connection *connection, uint64_t port, int po
 
 static void send_burst(struct load *load, struct connection *connection, uint64_t now) {
     struct burst *burst = &load->burst;
-    if (told_to_stop || now >= load->deadline || load->items >= load->count) return;
+    bool timed_out = now >= load->deadline && load->items > 0;
+    if (told_to_stop || timed_out || load->items >= load->count) return;
     burst_refill(burst, &load->ids);
     for (size_t sent = 0; sent < burst->request_len;) {
         ssize_t more =
