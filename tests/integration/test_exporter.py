@@ -96,6 +96,14 @@ class ExporterTest(ServerTest):
             values = run_script(client, named)
             self.assertEqual((values["incomplete"], len(values)), (incomplete, count))
 
+    def test_the_script_gives_up_a_long_search(self):
+        client = self.connect(self.start())
+        client.pipeline(("SET", number, "a") for number in range(5000))
+        source = SCRIPT.read_text()
+        self.assertEqual(run_script(client, source), {"incomplete": 0})
+        fewer_scans = source.replace("KEYS_A_SCAN = 100,", "KEYS_A_SCAN = 2,")
+        self.assertEqual(run_script(client, fewer_scans), {"incomplete": 1})
+
     def test_reports_replication_and_every_metric_that_the_alerts_use(self):
         primary = self.start()
         replica = self.start("--replicaof", "127.0.0.1", primary.port)
