@@ -131,6 +131,7 @@ struct filter_layer_info {
     uint64_t bytes, capacity, items;
     uint32_t probes;
     double error_rate;
+    bool narrow_hash; /* 32 bits, as in RedisBloom's oldest Bloom filters, rather than 64. */
 };
 
 struct filter_health {

@@ -46,12 +46,16 @@ void rb_bloom_encode(const struct filter *filter, struct encoder *header);
 enum filter_status rb_bloom_decode(struct decoder *header, struct filter_mem *mem,
                                    struct filter **out);
 
-enum { RB_CUCKOO_HEADER_SIZE = 38, RB_MAX_TABLES = 65535 };
+enum { RB_CUCKOO_HEADER_SIZE = 38 };
 
 struct rb_cuckoo_shape {
     uint64_t buckets; /* Of the first table. */
     uint64_t width, max_kicks, expansion;
 };
+
+static inline uint64_t rb_most_tables(const struct rb_cuckoo_shape *shape) {
+    return REDISBLOOM_MAX_DEPTH / shape->width;
+}
 
 struct rb_table {
     struct region slots;

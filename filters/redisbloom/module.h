@@ -9,6 +9,8 @@
 
 /* The version that is written, and the newest that is read. */
 enum { REDISBLOOM_ENCODING = 4, REDISBLOOM_MAX_CAPACITY = 1 << 30 };
+/* A cuckoo filter's tables times its bucket size: a lookup reads twice as many slots. */
+enum { REDISBLOOM_MAX_DEPTH = 32768 };
 
 /* After a failure a source sets `failed`, and gives zeros from then on. */
 struct module_source {
@@ -27,7 +29,7 @@ struct module_sink {
 };
 
 /* Validates untrusted fields. On FILTER_OK the caller owns *out; otherwise *out is NULL.
- * FILTER_UNSUPPORTED for a newer encoding. */
+ * FILTER_UNSUPPORTED for a newer encoding, FILTER_FULL beyond REDISBLOOM_MAX_DEPTH. */
 enum filter_status redisbloom_read_module(enum filter_kind kind, unsigned encoding,
                                           struct module_source *source, struct filter_mem *mem,
                                           struct filter **out);

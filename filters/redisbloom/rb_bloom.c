@@ -290,8 +290,12 @@ static struct filter_info bloom_info(const struct filter *filter) {
 
 static struct filter_layer_info bloom_layer_info(const struct filter *filter, size_t index) {
     const struct rb_layer *layer = &bloom_of(filter)->layers[index];
-    return (struct filter_layer_info){layer->bits.size, layer->capacity, layer->count,
-                                      layer->probes, layer->error};
+    return (struct filter_layer_info){.bytes = layer->bits.size,
+                                      .capacity = layer->capacity,
+                                      .items = layer->count,
+                                      .probes = layer->probes,
+                                      .error_rate = layer->error,
+                                      .narrow_hash = !(bloom_of(filter)->flags & RB_HASH_64)};
 }
 
 static double bloom_estimated_rate(const struct filter *filter) {

@@ -3,7 +3,7 @@
 
 enum { FEW_TABLES = 8 };
 
-_Static_assert(RB_MAX_TABLES <= UINT16_MAX, "a count of tables must fit in full_tables");
+_Static_assert(REDISBLOOM_MAX_DEPTH <= UINT16_MAX, "a count of tables must fit in full_tables");
 
 struct compaction {
     struct rb_cuckoo *cuckoo;

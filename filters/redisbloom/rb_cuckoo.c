@@ -44,7 +44,7 @@ struct rb_cuckoo *rb_cuckoo_new(struct filter_mem *mem, struct rb_cuckoo_shape s
 uint64_t rb_cuckoo_next_buckets(const struct rb_cuckoo *cuckoo) {
     uint64_t buckets;
     if (cuckoo->table_count == 0) return cuckoo->shape.buckets;
-    if (cuckoo->table_count == RB_MAX_TABLES ||
+    if (cuckoo->table_count == rb_most_tables(&cuckoo->shape) ||
         __builtin_mul_overflow(newest(cuckoo)->mask + 1, cuckoo->shape.expansion, &buckets))
         return 0;
     return buckets <= MAX_BUCKETS ? buckets : 0;

@@ -179,7 +179,7 @@ static bool cuckoo_is_valid(const struct cuckoo_record *record) {
     const struct rb_cuckoo_shape *shape = &record->shape;
     return shape->width >= 1 && shape->width <= UINT8_MAX && shape->max_kicks >= 1 &&
            shape->max_kicks <= UINT16_MAX && is_power_of_two(shape->buckets) &&
-           shape->buckets >> 56 == 0 && record->tables >= 1 && record->tables <= RB_MAX_TABLES &&
+           shape->buckets >> 56 == 0 && record->tables >= 1 &&
            shape->expansion <= FILTER_MAX_EXPANSION &&
            (shape->expansion == 0 ? record->tables == 1 : is_power_of_two(shape->expansion));
 }
@@ -201,6 +201,8 @@ static enum filter_status build_cuckoo(const struct cuckoo_record *record, unsig
                                        struct module_source *source, struct filter_mem *mem,
                                        struct filter **out) {
     if (!cuckoo_is_valid(record)) return FILTER_BAD_DATA;
+    if (record->tables > rb_most_tables(&record->shape))
+        return source ? FILTER_FULL : FILTER_BAD_DATA;
     struct rb_cuckoo *cuckoo = rb_cuckoo_new(mem, record->shape);
     if (!cuckoo) return FILTER_NO_MEMORY;
     cuckoo->items = record->items;

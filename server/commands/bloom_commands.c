@@ -198,9 +198,9 @@ static void cmd_debug(struct call *call) {
         struct filter_layer_info layer = filter_layer_info(entry->value.filter, i);
         snprintf(line, sizeof line,
                  "bytes:%" PRIu64 " bits:%" PRIu64 " hashes:%" PRIu32
-                 " hashwidth:64 capacity:%" PRIu64 " size:%" PRIu64 " ratio:%g",
-                 layer.bytes, layer.bytes * 8, layer.probes, layer.capacity, layer.items,
-                 layer.error_rate);
+                 " hashwidth:%d capacity:%" PRIu64 " size:%" PRIu64 " ratio:%g",
+                 layer.bytes, layer.bytes * 8, layer.probes, layer.narrow_hash ? 32 : 64,
+                 layer.capacity, layer.items, layer.error_rate);
         reply_string(call->reply, line);
     }
 }

@@ -128,7 +128,11 @@ static void reply_outcome(struct call *call, const struct entry *entry, uint8_t 
     else if (outcome == FILTER_ITEM_NO_MEMORY)
         reply_error(call->reply, "OOM not enough memory to grow the filter");
     else if (call_filter_kind(call) != FILTER_CUCKOO)
-        reply_error(call->reply, "ERR non scaling filter is full");
+        reply_error(call->reply, "%s",
+                    may_grow(entry) ? "ERR problem inserting into filter"
+                                    : "ERR non scaling filter is full");
+    else if (may_grow(entry) && (call->session->flags & SESSION_UPSTREAM))
+        reply_error(call->reply, "ERR the cuckoo filter would have too many tables");
     else
         reply_error(call->reply, "%s", may_grow(entry) ? table_limit_error : "Filter is full");
 }
@@ -180,7 +184,9 @@ static void add_to_cuckoo(struct call *call, struct entry *entry, const struct s
         insert(call, entry, items + done, part, outcomes);
         full += reply_cuckoo_part(call, entry, outcomes, part);
     }
-    if (full < count || !may_grow(entry)) return;
+    /* A Redis primary found room for every item, so there even one refusal is an error. */
+    size_t fatal = call->session->flags & SESSION_UPSTREAM ? 1 : count;
+    if (full < fatal || !may_grow(entry)) return;
     call->reply->out.len = start;
     reply_outcome(call, entry, FILTER_ITEM_FULL);
 }
@@ -194,7 +200,7 @@ static size_t part_before_full(const struct entry *entry, size_t part) {
     return room < part ? room : part;
 }
 
-/* The array ends early, with the error, at an item that finds the filter full. */
+/* The array ends early, with the error, at an item that finds a non-scaling filter full. */
 static void add_to_bloom(struct call *call, struct entry *entry, const struct slice *items,
                          size_t count) {
     uint8_t outcomes[PART];
@@ -206,7 +212,7 @@ static void add_to_bloom(struct call *call, struct entry *entry, const struct sl
         reply_bools(call->reply, outcomes, i);
         for (; i < part && !full; i++) {
             reply_outcome(call, entry, outcomes[i]);
-            full = outcomes[i] == FILTER_ITEM_FULL;
+            full = outcomes[i] == FILTER_ITEM_FULL && !may_grow(entry);
         }
         answered += i;
     }

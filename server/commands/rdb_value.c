@@ -118,6 +118,7 @@ static bool read_filter(struct rdb_reader *reader, const struct rdb_module *modu
                                                              memory_for_data(), &filter);
     if (status == FILTER_NO_MEMORY) return rdb_fail_memory(reader);
     if (status == FILTER_UNSUPPORTED) return rdb_fail(reader, "the filter's encoding is too new");
+    if (status == FILTER_FULL) return rdb_fail(reader, "the cuckoo filter has too many tables");
     if (status != FILTER_OK) return rdb_fail(reader, BAD_FILTER);
     *out = filter_value_of(filter);
     expect_tag(reader, RDB_TAG_END);

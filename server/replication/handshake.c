@@ -24,15 +24,22 @@ static bool greet(struct link *link) {
     return ask(link, LINK_GREETING, (const char *[]){"REPLCONF", "bloomery", version}, 3);
 }
 
+size_t handshake_login(const struct settings *settings, const char **words) {
+    size_t count = 0;
+    if (!*settings->masterauth) return 0;
+    words[count++] = "AUTH";
+    if (*settings->masteruser) words[count++] = settings->masteruser;
+    words[count++] = settings->masterauth;
+    return count;
+}
+
 void handshake_begin(struct link *link) {
-    const struct settings *settings = link->dispatcher->settings;
-    const char *user = settings->masteruser, *password = settings->masterauth;
-    if (!*password)
-        greet(link);
-    else if (*user)
-        ask(link, LINK_AUTHENTICATING, (const char *[]){"AUTH", user, password}, 3);
+    const char *words[LOGIN_MOST_WORDS];
+    size_t count = handshake_login(link->dispatcher->settings, words);
+    if (count > 0)
+        ask(link, LINK_AUTHENTICATING, words, count);
     else
-        ask(link, LINK_AUTHENTICATING, (const char *[]){"AUTH", password}, 2);
+        greet(link);
 }
 
 static int64_t announced_port(const struct settings *settings) {
@@ -125,7 +132,9 @@ static bool take_defaults(struct link *link, struct slice *input) {
     struct error error;
     if (!migration_set_defaults(link->migration, pairs, count, &changed, &error))
         return link_stop(link, &error);
-    if (changed) link->redis_id.text[0] = '\0';
+    /* The change may have come before the last commands that were applied. */
+    if (changed && link->redis_id.text[0] != '\0') link_disown_copy(link);
+    link->audit.wanted = count > 0;
     return ask_for_sync(link);
 }
 

@@ -28,6 +28,7 @@ static void write_link(const struct link *link, struct buffer *out) {
     write_number(out, "master_sync_in_progress", syncing);
     write_number(out, "slave_read_repl_offset", (int64_t)link_offset(link));
     write_number(out, "slave_repl_offset", (int64_t)link_offset(link));
+    if (link->from_redis) write_number(out, "slave_checked_offset", (int64_t)audit_offset(link));
     if (syncing) write_number(out, "master_sync_read_bytes", (int64_t)link->received);
     if (!up) {
         write_number(out, "master_link_down_since_seconds",

@@ -55,6 +55,7 @@ static void disconnect(struct link *link, enum link_state next) {
     uv_idle_stop(&link->stepper);
     uv_prepare_stop(&link->confirmer);
     intake_discard(link);
+    audit_reset(link);
     buffer_release(&link->input);
     link->state = next;
     link_set_gates(link);
@@ -111,12 +112,17 @@ bool link_stop(struct link *link, const struct error *why) {
 }
 
 /* Without memory nothing is sent, and the silence ends the link in due course. */
-void link_send(struct link *link, const char *const *words, size_t count) {
+void link_send_on(const struct link *link, struct dial *dial, const char *const *words,
+                  size_t count) {
     struct reply request = {.out = EMPTY_BUFFER, .version = 2};
     reply_array(&request, count);
     for (size_t i = 0; i < count; i++) reply_string(&request, words[i]);
-    if (!request.out.failed) link->dialer->send(link->dial, buffer_slice(&request.out));
+    if (!request.out.failed) link->dialer->send(dial, buffer_slice(&request.out));
     buffer_release(&request.out);
+}
+
+void link_send(struct link *link, const char *const *words, size_t count) {
+    link_send_on(link, link->dial, words, count);
     link->spoke_ms = uv_now(link->loop);
 }
 
@@ -226,6 +232,7 @@ static void dial(struct link *link) {
 void link_tick(struct link *link) {
     uint64_t now_ms = uv_now(link->loop);
     if (link->state == LINK_RESTING && now_ms >= link->retry_ms) dial(link);
+    audit_tick(link);
     if (!link->dial) return;
     if (link->state == LINK_STREAMING && now_ms - link->changed_ms > STABLE_MS)
         link->full_syncs = 0;

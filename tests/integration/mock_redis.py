@@ -78,9 +78,10 @@ class MockRedis:
     def _answer(self, name, arguments):
         if name == b"REPLCONF" and arguments[0].lower() in (b"listening-port", b"capa"):
             return b"+OK\r\n"
-        if name == b"CONFIG" and self.settings is not None:
-            names = fnmatch.filter(self.settings, arguments[1].decode())
-            return encode(*(word for name in names for word in (name, self.settings[name])))
+        if name == b"CONFIG" and (settings := self.settings) is not None:
+            patterns = (pattern.decode() for pattern in arguments[1:])
+            names = [name for p in patterns for name in fnmatch.filter(settings, p)]
+            return encode(*(word for name in names for word in (name, settings[name])))
         if name == b"REPLCONF":
             return b"-ERR Unrecognized REPLCONF option: %s\r\n" % arguments[0]
         return b"-ERR unknown command\r\n"

@@ -210,6 +210,7 @@ class BadDumps(ServerTest):
             ("CF", cuckoo_header(4, width=0), "Couldn't create"),
             ("CF", cuckoo_header(4, tables=2, expansion=0), "Couldn't create"),
             ("CF", cuckoo_header(4, tables=1 << 40), "Couldn't create"),
+            ("CF", cuckoo_header(4, tables=129, width=255), "Couldn't create"),
             ("CF", cuckoo_header(1 << 40), "OOM"),
         ]
         for number, (prefix, header, error) in enumerate(cases):
@@ -252,6 +253,7 @@ class BadDumps(ServerTest):
             (payload(module_value(BLOOM_ID, 0, 1, 5, 2, *layer, bytes(8), 0)), "malformed"),
             (payload(module_value(BLOOM_ID, 0, 2, 5, 2, *layer, bytes(16), 0)), "malformed"),
             (payload(module_value(BLOOM_ID[:-1] + b"\x05", 0)), "too new"),
+            (payload(module_value(CUCKOO_ID, 16385, 1, 0, 0, 2, 20, 1)), "too many tables"),
             (
                 payload(module_value(CUCKOO_ID, 1, 1 << 40, 0, 0, 2, 20, 1, 1 << 40, b"")),
                 "malformed",
@@ -262,8 +264,8 @@ class BadDumps(ServerTest):
                 self.assert_error(error, self.client, "RESTORE", "bloom", 0, bad, "REPLACE")
 
     def test_a_filter_of_very_many_tables_compacts_without_stalling(self):
-        """Trying every older table for each fingerprint would take hours."""
-        client, tables, width = self.client, 65535, 16
+        """Trying every older table for each fingerprint would take long."""
+        client, tables, width = self.client, 32768, 1
         table = module_value(b"", 1, b"\7" * width)[1:-1]
         head = module_value(CUCKOO_ID, tables, 1, tables * width - width, 0, width, 20, 1)[:-1]
         empty = table.replace(b"\7", b"\0")
@@ -271,6 +273,15 @@ class BadDumps(ServerTest):
         client("CF.COMPACT", "tall")
         self.assertIn(b"filters:%d " % (tables - 1), client("CF.DEBUG", "tall"))
         client("DEL", "tall")
+
+    def test_a_filter_grows_no_deeper_than_a_dump_may_be(self):
+        client = self.connect(
+            self.start("--filter-layout", "redisbloom", "--cf-max-expansions", 999)
+        )
+        client("CF.RESERVE", "deep", 510, "BUCKETSIZE", 255)
+        self.assertEqual(client("CF.INSERT", "deep", "ITEMS", *"a" * 66000)[-1], -1)
+        self.assertIn(b"filters:128 ", client("CF.DEBUG", "deep"))
+        client("RESTORE", "copy", 0, client("DUMP", "deep"))
 
     def test_every_cut_of_a_payload(self):
         self.client("HSET", "hash", "a", 1, "b", "text")

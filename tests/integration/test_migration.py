@@ -124,7 +124,10 @@ class Following(MigrationTest):
             "CF.RESERVE c 4 EXPANSION 0",
             "CF.INSERT c ITEMS a a a a a a",
             "CF.ADD c a",
+            "BF.RESERVE tiny 1e-320 1 EXPANSION 1",
+            ("BF.MADD", "tiny", *range(99)),
         )
+        self.assertEqual(client("BF.CARD", "tiny"), 11)
         self.assertEqual(client("BF.MEXISTS", "b", 1, 2, 3, 5), [1, 1, 0, 0])
 
     def test_chunks_of_a_load_that_the_snapshot_cut_in_two(self):
@@ -195,11 +198,36 @@ class Following(MigrationTest):
     def test_new_defaults_on_the_source_bring_a_full_sync(self):
         client = self.follow()
         self.catch_up("BF.ADD b x")
-        self.source.settings = STOCK_SETTINGS | {"bf-initial-size": "777"}
-        self.source.drop_link()
-        wait_until(lambda: self.source.full_syncs == 2)
-        self.catch_up("PING")
-        self.assertEqual(client("BF.INFO", "b", "CAPACITY"), [777])
+        for syncs, size in (2, 777), (3, 888):
+            self.source.settings = STOCK_SETTINGS | {"bf-initial-size": str(size)}
+            if size == 888:
+                self.source.drop_link()
+            wait_until(lambda syncs=syncs: self.source.full_syncs == syncs)
+            self.catch_up("PING")
+            self.assertEqual(client("BF.INFO", "b", "CAPACITY"), [size])
+
+    def test_a_copy_made_with_other_defaults_answers_nothing_until_it_is_replaced(self):
+        client = self.follow()
+        self.catch_up("BF.ADD b x")
+        with self.source.lock:  # Holds back the next snapshot.
+            self.source.settings = STOCK_SETTINGS | {"cf-bucket-size": "4"}
+            wait_until(lambda: client.info("replication")["replica_copy"] == "none")
+            self.assert_error("LOADING", client, "BF.EXISTS", "b", "x")
+
+    def test_the_checked_offset_advances_only_while_the_source_tells_its_defaults(self):
+        client = self.follow()
+
+        def checked():
+            return int(client.info("replication")["slave_checked_offset"])
+
+        self.catch_up("BF.ADD b x")
+        wait_until(lambda: checked() == self.source.offset)
+        self.source.settings = None
+        self.catch_up("BF.ADD c x")
+        self.assertLess(checked(), self.source.offset)
+        client("CONFIG", "SET", "repl-timeout", 1)
+        wait_until(lambda: self.source.feed(GETACK) or "migration_error" in self.status())
+        self.assertIn("does not tell", self.stop_cause())
 
     def test_the_operator_can_supply_defaults_that_the_source_hides(self):
         client = self.follow(settings=None)
@@ -243,6 +271,10 @@ class Stopping(MigrationTest):
             (
                 ["CF.RESERVE c 4", "CF.INSERT c ITEMS" + " a" * 130, "CF.ADD c b"],
                 "cf-max-expansions",
+            ),
+            (
+                ["CF.RESERVE c 510 BUCKETSIZE 255", "CF.INSERT c ITEMS" + " a" * 66000],
+                "too many tables",
             ),
         ]
         for lines, cause in cases:

@@ -60,16 +60,16 @@ class FromThePeer(ServerTest):
 
     def test_the_documented_cutover_repairs_a_change_of_the_sources_defaults(self):
         self.start_peer()
-        self.follow()
-        self.assert_same()
-        self.theirs("CONFIG", "SET", "bf-initial-size", 555)
-        self.writer("BF.ADD", "late", "x")
-        self.theirs("CLIENT", "KILL", "TYPE", "replica")
+        self.theirs(
+            "ACL", "SETUSER", "mover", "on", ">secret", "+psync", "+replconf", "+config|get"
+        )
+        self.follow("--masteruser", "mover", "--masterauth", "secret")
         self.assert_same()
         self.writer.pipeline(("CF.ADD", "last", n) for n in range(2000))
+        self.writer.pipeline([("CONFIG", "SET", "bf-initial-size", 555), ("BF.ADD", "late", "x")])
         self.theirs("CLIENT", "PAUSE", 60000, "WRITE")
         offset = int(self.theirs.info("replication")["master_repl_offset"])
-        wait_until(lambda: int(self.ours.info("replication")["slave_repl_offset"]) >= offset)
+        wait_until(lambda: int(self.ours.info("replication")["slave_checked_offset"]) >= offset)
         self.ours("REPLICAOF", "NO", "ONE")
         self.theirs("CLIENT", "UNPAUSE")
         self.assertEqual(contents(self.ours), contents(self.theirs))

@@ -63,6 +63,11 @@ class AgainstThePeer(ServerTest):
                 rare = [("CF.COMPACT", width), ("CF.ADD", width, item), ("DUMP", width)]
                 self.both([("CF.DEL", width, item), *(c for c in rare if rng.random() < 0.02)])
 
+    def test_a_filter_whose_next_error_rate_would_be_zero(self):
+        self.both([("BF.RESERVE", "b", 1e-320, 1, "EXPANSION", 1), ("BF.MADD", "b", *ITEMS[:99])])
+        self.both([*(("BF.ADD", "b", item) for item in ITEMS[:200]), ("DUMP", "b")])
+        self.assertIn("problem inserting", repr(self.ours("BF.MADD", "b", *ITEMS[:99])))
+
     def test_samples_go_back_after_more_adds(self):
         for sample in MANIFEST["filters"]:
             key, prefix = sample["key"], "BF" if sample["type"] == "bloom" else "CF"
@@ -88,7 +93,7 @@ class AgainstThePeer(ServerTest):
             header += struct.pack("<QQQddIQB", 16, 128, 0, 0.005, 11.0277, 8, 4, 7)
             self.both([("BF.LOADCHUNK", flags, 1, header), ("BF.LOADCHUNK", flags, 17, bytes(16))])
             self.both([("BF.MADD", flags, *ITEMS[: 20 if flags == 2 else 500]), ("DUMP", flags)])
-            self.both([("BF.INFO", flags)])
+            self.both([("BF.INFO", flags), ("BF.DEBUG", flags)])
         layer = (4, 0.005, 8, 11.0277, 128, 7, bytes(16), 0)
         old = {
             "BF": [

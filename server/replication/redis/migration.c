@@ -118,6 +118,16 @@ bool migration_set_defaults(struct migration *migration, const struct slice *pai
     return true;
 }
 
+bool migration_has_defaults(const struct migration *migration, const struct slice *pairs,
+                            size_t count) {
+    struct filter_defaults defaults;
+    struct error unused;
+    return source_defaults_read(pairs, count,
+                                &migration->dispatcher->settings->migration_source_defaults,
+                                &defaults, &unused) &&
+           source_defaults_equal(&defaults, &migration->mirror.defaults);
+}
+
 static bool fail_spool(struct migration *migration, struct error *error) {
     error_set(error, "cannot keep the source's snapshot in %s: %s",
               migration->dispatcher->settings->dir, strerror(errno));

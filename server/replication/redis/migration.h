@@ -25,6 +25,9 @@ void migration_reset(struct migration *migration);
  * with these, in which case the link must ask for a full sync. */
 bool migration_set_defaults(struct migration *migration, const struct slice *pairs, size_t count,
                             bool *changed, struct error *error);
+/* Whether such an answer still gives the defaults that were last set. */
+bool migration_has_defaults(const struct migration *migration, const struct slice *pairs,
+                            size_t count);
 
 /* The snapshot is spooled to a nameless file in the data folder, then loaded in steps. Beginning
  * again, as after a broken connection, discards what had come. */

@@ -44,16 +44,24 @@ static void delete_ours(const struct order *order, unsigned db, struct slice key
 }
 
 /* Redis streams an add that found its filter full, but never one that its table limit refused. */
-static bool judge_errors(const struct order *order, const struct reply *reply) {
-    struct slice text = {reply->out.data + reply->last_error + 1, 0};
-    while (text.data[text.len] != '\r') text.len++;
-    if (reply->errors == 1 &&
-        (slice_is(text, "ERR non scaling filter is full") || slice_is(text, "Filter is full")))
+static bool judge_error(const struct order *order, struct slice text) {
+    if (slice_is(text, "ERR non scaling filter is full") || slice_is(text, "Filter is full") ||
+        slice_is(text, "ERR problem inserting into filter"))
         return true;
     if (slice_is(text, "Maximum expansions reached"))
         return refuse(order, "the source took it, so its cf-max-expansions is higher than the one "
                              "that this migration began with");
     return error_set(order->cause, "it failed here: %.*s", SLICE_PRINTF(text));
+}
+
+/* A reply that has errors holds no strings, so each of its lines is one element. */
+static bool judge_errors(const struct order *order, struct slice reply) {
+    const char *end = reply.data + reply.len, *stop;
+    for (const char *line = reply.data; (stop = memmem(line, end - line, "\r\n", 2));
+         line = stop + 2)
+        if (*line == '-' && !judge_error(order, (struct slice){line + 1, stop - line - 1}))
+            return false;
+    return true;
 }
 
 static bool run(const struct order *order, const struct slice *argv, size_t argc) {
@@ -65,7 +73,7 @@ static bool run(const struct order *order, const struct slice *argv, size_t argc
         buffer_release(&reply->out);
         return refuse(order, NO_MEMORY);
     }
-    return reply->errors == 0 || judge_errors(order, reply);
+    return reply->errors == 0 || judge_errors(order, buffer_slice(&reply->out));
 }
 
 static struct key_range keys_of(const struct order *order, const struct slice *argv, size_t argc) {
