@@ -1,6 +1,7 @@
 #include "server/base/log.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -11,15 +12,29 @@
 
 enum { MESSAGE_SIZE = 2048 };
 
-static atomic_int destination = STDOUT_FILENO;
+static char file_path[PATH_MAX];
+static int destination = STDOUT_FILENO;
 static atomic_int threshold = LOG_NOTICE;
 
+static int open_file(const char *path) {
+    return open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640);
+}
+
 bool log_open(const char *path) {
-    int fd = *path ? open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640) : STDOUT_FILENO;
+    int fd = *path ? open_file(path) : STDOUT_FILENO;
     if (fd < 0) return false;
-    int earlier = atomic_exchange(&destination, fd);
-    if (earlier != STDOUT_FILENO) close(earlier);
+    if (destination != STDOUT_FILENO) close(destination);
+    destination = fd;
+    snprintf(file_path, sizeof file_path, "%s", path);
     return true;
+}
+
+/* Rotation may have renamed the file. If the path cannot be opened, the earlier file serves. */
+static void follow_path(void) {
+    int fd = *file_path ? open_file(file_path) : -1;
+    if (fd < 0) return;
+    dup3(fd, destination, O_CLOEXEC);
+    close(fd);
 }
 
 void log_set_level(enum log_level level) {
@@ -47,6 +62,7 @@ void log_write(enum log_level level, const char *format, ...) {
             line[size++] = (char)*c;
     }
     line[size++] = '\n';
+    follow_path();
     ssize_t written = write(destination, line, size);
     (void)written; /* There is nowhere to report that reporting failed. */
 }

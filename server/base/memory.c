@@ -9,6 +9,8 @@
 enum {
     BLOCK_OVERHEAD = 16, /* The C library's header and rounding, on average. */
     UNMAP_ELSEWHERE_SIZE = 16 << 20,
+    OVERDRAFT_BASE = 64 << 20,
+    ALWAYS_ALLOWED = 1 << 20,
 };
 
 static atomic_size_t used, peak;
@@ -151,9 +153,22 @@ bool memory_has_room(size_t size) {
     return false;
 }
 
+static size_t overdraft_left(void) {
+    size_t most = memory_limit(), ceiling = most + most / 4 + OVERDRAFT_BASE, now = memory_used();
+    if (most == 0) return SIZE_MAX / 2;
+    return now < ceiling ? ceiling - now : 0;
+}
+
 bool memory_is_overdrawn(size_t held) {
-    size_t most = memory_limit();
-    return held > (1 << 20) && most > 0 && memory_used() > most + most / 4 + (64 << 20);
+    return held > ALWAYS_ALLOWED && overdraft_left() == 0;
+}
+
+size_t memory_headroom(void) {
+    return overdraft_left() + ALWAYS_ALLOWED;
+}
+
+void memory_trim(void) {
+    malloc_trim(0);
 }
 
 size_t memory_take_refusal(void) {

@@ -27,6 +27,10 @@ bool memory_has_room(size_t size);
 /* Whether a client that ties up `held` bytes of buffers must let go, to save the process: it holds
  * over 1 MiB while the total is past the limit by a quarter and 64 MiB. */
 bool memory_is_overdrawn(size_t held);
+/* How much more a client's buffers may take before it is overdrawn. */
+size_t memory_headroom(void);
+/* Gives freed pages back to the system. The C library keeps those of small blocks otherwise. */
+void memory_trim(void);
 /* The size that the limit last refused, once; then 0. Eviction uses it to let a retry succeed. */
 size_t memory_take_refusal(void);
 

@@ -73,7 +73,7 @@ bool call_deadline(struct call *call, int64_t amount, unsigned form, int64_t *ou
 
 bool call_scan_options(struct call *call, size_t index, bool of_keys, struct scan_options *out) {
     int64_t cursor, count = 10;
-    if (!slice_to_integer(call->argv[index], &cursor)) {
+    if (!slice_to_integer(call->argv[index], &cursor) || cursor < 0) {
         reply_error(call->reply, "ERR invalid cursor");
         return false;
     }

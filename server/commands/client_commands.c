@@ -264,6 +264,13 @@ static void cmd_capa(struct call *call) {
     reply_ok(call->reply);
 }
 
+static void cmd_unused_switch(struct call *call) {
+    if (slice_is(call->argv[2], "on") || slice_is(call->argv[2], "off"))
+        reply_ok(call->reply);
+    else
+        call_fail_syntax(call);
+}
+
 static const struct command commands[] = {
     {"client|id", cmd_id, 2, 2, CMD_NO_SCRIPT, .summary = "Gives this connection's number."},
     {"client|getname", cmd_getname, 2, 2, CMD_NO_SCRIPT,
@@ -275,6 +282,10 @@ static const struct command commands[] = {
      .summary = "Records the client library's name or version."},
     {"client|capa", cmd_capa, 3, 0, CMD_NO_SCRIPT, .syntax = "capability [capability ...]",
      .summary = "Declares what the client can handle. The server makes no use of it."},
+    {"client|no-evict", cmd_unused_switch, 3, 3, OPERATOR_ONLY, .syntax = "<ON | OFF>",
+     .summary = "Has no effect: the limits on buffers hold for every client."},
+    {"client|no-touch", cmd_unused_switch, 3, 3, CMD_NO_SCRIPT, .syntax = "<ON | OFF>",
+     .summary = "Has no effect, since keys have no access time."},
     {"client|info", cmd_info, 2, 2, CMD_NO_SCRIPT, .summary = "Describes this connection."},
     {"client|list", cmd_list, 2, 0, OPERATOR_ONLY,
      .syntax = "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB> | ID client-id [client-id ...]]",

@@ -1,5 +1,7 @@
 /* Commands on keys of any type. */
 #include "server/base/glob.h"
+#include "server/base/memory.h"
+#include "server/base/random.h"
 #include "server/commands/core_commands.h"
 
 static void cmd_del(struct call *call) {
@@ -25,6 +27,45 @@ static void cmd_type(struct call *call) {
 
 static void cmd_dbsize(struct call *call) {
     reply_integer(call->reply, (int64_t)keyspace_counts(call->keyspace, call->session->db).keys);
+}
+
+struct draw {
+    const struct entry *entry;
+    uint64_t seen;
+};
+
+static void draw_entry(void *context, struct entry *entry) {
+    struct draw *draw = context;
+    if (random_u64() % ++draw->seen == 0) draw->entry = entry;
+}
+
+static void cmd_randomkey(struct call *call) {
+    enum { MOST_EXPIRED = 1000 }; /* Bounds the work while many keys are expiring at once. */
+    unsigned db = call->session->db;
+    for (int expired = 0; keyspace_counts(call->keyspace, db).keys > 0; expired++) {
+        struct draw draw = {0};
+        while (!draw.entry) keyspace_scan(call->keyspace, db, random_u64(), draw_entry, &draw);
+        if (expired == MOST_EXPIRED || keyspace_find(call->keyspace, db, entry_key(draw.entry))) {
+            reply_bulk(call->reply, entry_key(draw.entry));
+            return;
+        }
+    }
+    reply_null(call->reply);
+}
+
+static void cmd_object_encoding(struct call *call) {
+    const struct entry *entry = call_find(call, 2);
+    if (entry)
+        reply_string(call->reply, entry->value.type == &hash_type ? "hashtable" : "raw");
+    else
+        reply_null(call->reply);
+}
+
+static void cmd_object_refcount(struct call *call) {
+    if (call_find(call, 2))
+        reply_integer(call->reply, 1);
+    else
+        reply_null(call->reply);
 }
 
 struct listing {
@@ -145,6 +186,9 @@ static void cmd_flush(struct call *call) {
     for (unsigned db = 0; db < keyspace_databases(call->keyspace); db++)
         if (call->command->variant == ALL_DATABASES || db == call->session->db)
             keyspace_flush(call->keyspace, db);
+    /* Whoever has seen the reply may count on the memory, unless they asked for ASYNC. */
+    bool waits = call->session->host && (call->argc == 1 || slice_is(call->argv[1], "sync"));
+    if (waits && keyspace_is_freeing(call->keyspace)) call->session->flags |= SESSION_FLUSHING;
     reply_ok(call->reply);
 }
 
@@ -160,8 +204,13 @@ static const struct command commands[] = {
     {"type", cmd_type, 2, 2, CMD_READ | CMD_FAST, .keys = {1, 1}, .syntax = "key",
      .summary = "Names the type of a key."},
     {"dbsize", cmd_dbsize, 1, 1, CMD_READ | CMD_FAST, .summary = "Counts the database's keys."},
+    {"randomkey", cmd_randomkey, 1, 1, CMD_READ, .summary = "Names a key at random."},
+    {"object|encoding", cmd_object_encoding, 3, 3, CMD_READ, .keys = {2, 2}, .syntax = "key",
+     .summary = "Answers hashtable for a hash, and raw for any other key."},
+    {"object|refcount", cmd_object_refcount, 3, 3, CMD_READ, .keys = {2, 2}, .syntax = "key",
+     .summary = "Answers 1 for a key that exists, since values are never shared."},
     {"keys", cmd_keys, 2, 2, CMD_READ | CMD_DANGEROUS, .syntax = "pattern",
-     .summary = "Lists the keys that match, in one pass."},
+     .summary = "Lists the keys that match, in one pass while other clients wait."},
     {"scan", cmd_scan, 2, 0, CMD_READ, .syntax = "cursor [MATCH pattern] [COUNT count] [TYPE type]",
      .summary = "Lists keys a few at a time."},
     {"rename", cmd_rename, 3, 3, CMD_WRITE, .keys = {1, 2}, .variant = REPLACING,
@@ -174,9 +223,10 @@ static const struct command commands[] = {
      .syntax = "source destination [DB destination-db] [REPLACE]",
      .summary = "Copies a key of any type, with its expiry."},
     {"flushdb", cmd_flush, 1, 0, CMD_WRITE | CMD_DANGEROUS, .variant = THIS_DATABASE,
-     .syntax = "[ASYNC | SYNC]", .summary = "Deletes every key of the database."},
+     .syntax = "[ASYNC | SYNC]",
+     .summary = "Deletes every key of the database. Without ASYNC, answers once they are freed."},
     {"flushall", cmd_flush, 1, 0, CMD_WRITE | CMD_DANGEROUS, .variant = ALL_DATABASES,
-     .syntax = "[ASYNC | SYNC]", .summary = "Deletes every key of every database."},
+     .syntax = "[ASYNC | SYNC]", .summary = "The same as FLUSHDB, for every database."},
     {0},
 };
 
@@ -196,7 +246,14 @@ static void cmd_memory_usage(struct call *call) {
         reply_null(call->reply);
 }
 
+static void cmd_memory_purge(struct call *call) {
+    memory_trim();
+    reply_ok(call->reply);
+}
+
 static const struct command memory_rows[] = {
+    {"memory|purge", cmd_memory_purge, 2, 2, CMD_DANGEROUS,
+     .summary = "Gives freed memory back to the operating system."},
     {"memory|usage", cmd_memory_usage, 3, 5, CMD_READ, .keys = {2, 2},
      .syntax = "key [SAMPLES count]", .summary = "Gives the bytes that a key and its value take."},
     {0},

@@ -16,6 +16,8 @@ enum session_flag {
     SESSION_UPSTREAM = 1 << 6,  /* A primary's commands: passes every gate and access check. */
     SESSION_SILENT = 1 << 7,    /* CLIENT REPLY OFF. */
     SESSION_SKIP_NEXT = 1 << 8, /* CLIENT REPLY SKIP: drops the next command's reply. */
+    /* Its replies and later commands wait until flushed keys have been freed. */
+    SESSION_FLUSHING = 1 << 9,
 };
 
 struct session;

@@ -32,6 +32,8 @@ struct keyspace {
     bool follower;
     struct walk walk;
     struct retired_keys *retired;
+    bool behind;     /* keyspace_tidy left work undone. */
+    size_t arrivals; /* Keys stored and expiries set since then. */
     struct keyspace_stats stats;
     struct {
         size_t size_at, bytes_at;

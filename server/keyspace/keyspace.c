@@ -102,6 +102,7 @@ static struct entry *store(struct keyspace *keyspace, unsigned db, struct slice 
     }
     entry->value = value;
     entry->sheltered = false;
+    keyspace->arrivals++;
     expiry_set(&database->expiring, entry, expires_ms);
     watch_disturb(keyspace, entry);
     return entry;
@@ -136,6 +137,7 @@ bool keyspace_set_expiry(struct keyspace *keyspace, struct entry *entry, int64_t
     if (expires_ms != NO_EXPIRY && !expiry_reserve(queue)) return false;
     keyspace_will_change(keyspace, entry);
     expiry_set(queue, entry, expires_ms);
+    keyspace->arrivals++;
     watch_disturb(keyspace, entry);
     effect_expiry(keyspace, entry);
     return true;
@@ -178,7 +180,12 @@ void keyspace_flush(struct keyspace *keyspace, unsigned db) {
     retire_keys(keyspace, &keyspace->databases[db]);
 }
 
-bool keyspace_tidy(struct keyspace *keyspace, size_t budget) {
+/* A walk frees flushed keys itself, at the pace of its reader. */
+bool keyspace_is_freeing(const struct keyspace *keyspace) {
+    return keyspace->retired && !keyspace->walk.visit;
+}
+
+static bool tidy(struct keyspace *keyspace, size_t budget) {
     for (unsigned db = 0; db < keyspace->database_count; db++) {
         const struct expiry_queue *queue = &keyspace->databases[db].expiring;
         while (queue->count > 0 && keyspace_is_due(keyspace, queue->entries[0]->expires_ms)) {
@@ -186,8 +193,14 @@ bool keyspace_tidy(struct keyspace *keyspace, size_t budget) {
             expire(keyspace, queue->entries[0]);
         }
     }
-    /* A walk frees them itself, at the pace of its reader. */
-    return !keyspace->walk.visit && retired_keys_free(keyspace, budget);
+    return keyspace_is_freeing(keyspace) && retired_keys_free(keyspace, budget);
+}
+
+bool keyspace_tidy(struct keyspace *keyspace, size_t budget) {
+    if (keyspace->behind && budget < 2 * keyspace->arrivals) budget = 2 * keyspace->arrivals;
+    keyspace->arrivals = 0;
+    keyspace->behind = tidy(keyspace, budget);
+    return keyspace->behind;
 }
 
 void keyspace_adopt(struct keyspace *keyspace, struct keyspace *other) {

@@ -79,8 +79,11 @@ void keyspace_commit_change(struct keyspace *keyspace, struct entry *entry, size
  * a journal, the same bytes go into it. A failure may leave part of the batch applied. */
 enum value_status keyspace_replay(struct keyspace *keyspace, struct slice batch);
 
-/* Deletes expired keys and frees flushed ones, about `budget` of them. True if more are due. */
+/* Deletes expired keys and frees flushed ones, about `budget` of them, or as many as it takes to
+ * gain on clients that make keys faster. True if more are due. */
 bool keyspace_tidy(struct keyspace *keyspace, size_t budget);
+/* Whether flushed keys are waiting for keyspace_tidy. */
+bool keyspace_is_freeing(const struct keyspace *keyspace);
 
 /* Takes over all of `other`'s keys in place of its own, journalling nothing, and destroys `other`.
  * Both have the same number of databases, and neither is being walked. */

@@ -34,7 +34,10 @@ static void take_each(struct list *head, size_t link_offset, void (*step)(struct
 
 static void attend_all(struct clients *clients) {
     struct connection_pool *pool = &clients->pool;
-    if (clients->acknowledged != pool->dispatcher->journal->acknowledged) {
+    bool was_freeing = pool->freeing;
+    pool->freeing = !pool->stopped && keyspace_is_freeing(pool->dispatcher->keyspace);
+    if (clients->acknowledged != pool->dispatcher->journal->acknowledged ||
+        pool->freeing != was_freeing) {
         clients->acknowledged = pool->dispatcher->journal->acknowledged;
         LIST_FOR_EACH(link, &pool->held) {
             session_wake(&CONTAINER_OF(link, struct connection, in_held)->session);

@@ -11,6 +11,7 @@ enum {
     STRANGER_ARGUMENT_SIZE = 16 * 1024,
     STRANGER_OUTPUT = 1 << 20,
     FINISHED = SESSION_CLOSING | SESSION_KILLED,
+    HALTED = FINISHED | SESSION_BLOCKED | SESSION_FLUSHING,
 };
 
 static struct connection *connection_of(const struct session *session) {
@@ -91,6 +92,13 @@ static void fail_protocol(struct session *session, const char *why) {
     session->flags |= SESSION_CLOSING;
 }
 
+/* One command can ask for any amount of output, so the limits have to hold while it runs. */
+static size_t reply_limit_of(const struct connection *connection) {
+    size_t hard = (size_t)output_limit_of(connection).hard;
+    size_t affordable = unsent(&connection->session) + memory_headroom();
+    return connection->sent + (hard > 0 && hard < affordable ? hard : affordable);
+}
+
 /* Runs one batch from the start of *input and moves past it. False if no whole request is there. */
 static bool run_batch(struct connection *connection, struct slice *input, bool *had_share) {
     struct session *session = &connection->session;
@@ -107,8 +115,7 @@ static bool run_batch(struct connection *connection, struct slice *input, bool *
         if (batch->error) fail_protocol(session, batch->error);
         return false;
     }
-    size_t hard = (size_t)output_limit_of(connection).hard;
-    session->reply.limit = hard ? connection->sent + hard : 0;
+    session->reply.limit = reply_limit_of(connection);
     connection->running = true;
     size_t done = dispatcher_run(dispatcher, session, batch->requests, batch->count);
     connection->running = false;
@@ -127,7 +134,7 @@ static struct slice run_input(struct connection *connection, struct slice input)
     const struct session *session = &connection->session;
     bool had_share = false, whole = true;
     for (int i = 0; i < BATCHES_A_TURN && input.len > 0 && whole && !had_share; i++) {
-        if ((session->flags & (FINISHED | SESSION_BLOCKED)) || session->reply.out.failed) break;
+        if ((session->flags & HALTED) || session->reply.out.failed) break;
         whole = run_batch(connection, &input, &had_share);
     }
     connection->has_backlog = whole && input.len > 0;
@@ -264,7 +271,9 @@ void connection_attend(struct connection *connection) {
     struct session *session = &connection->session;
     list_remove(&connection->in_pending);
     if (connection->running) return;
-    bool held = session->write_offset > pool->dispatcher->journal->acknowledged;
+    if (!pool->freeing) session->flags &= ~(unsigned)SESSION_FLUSHING;
+    bool held = session->write_offset > pool->dispatcher->journal->acknowledged ||
+                (session->flags & SESSION_FLUSHING);
     bool lost_replies = session->reply.out.failed;
     if (unsent(session) > 0 && !held && !lost_replies && !connection->socket_full &&
         !(session->flags & SESSION_KILLED))

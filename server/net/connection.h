@@ -23,8 +23,9 @@ struct connection_pool {
     struct list all;
     struct list ready;   /* Have input to run, whatever their sockets say. */
     struct list pending; /* Need connection_attend. */
-    struct list held;    /* Their replies wait for the write log. */
+    struct list held;    /* Their replies wait for the write log, or for a flush. */
     int64_t now_ms;      /* Unix time, as of the last tick. */
+    bool freeing;        /* Flushed keys are being freed. */
     bool stopped;        /* Nothing more is run. */
 };
 

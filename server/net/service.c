@@ -10,7 +10,7 @@
 #include "server/commands/acl.h"
 #include "server/net/process.h"
 
-enum { TICK_MS = 100, TIDY_BUDGET = 1000, ASIDE_INTERVAL_US = 2000 };
+enum { TICK_MS = 100, TIDY_BUDGET = 1000, TRIM_SLACK = 16 << 20, ASIDE_INTERVAL_US = 2000 };
 
 /* Not uv_signal, because a busy script keeps the loop from turning. */
 static atomic_int caught_signal;
@@ -108,9 +108,27 @@ void service_register(struct service *service) {
     config_listen(service->config, on_settings, service);
 }
 
+/* Freed small keys would otherwise stay resident beside a large filter that took their place
+ * under maxmemory. Trimming is a pause, so it waits for half of the memory to have gone. */
+static void trim_if_shrunk(struct service *service) {
+    size_t used = memory_used();
+    bool shrunk = service->peak_since_trim > 2 * used + TRIM_SLACK;
+    if (shrunk) memory_trim();
+    if (shrunk || used > service->peak_since_trim) service->peak_since_trim = used;
+}
+
 static void on_tidy(uv_idle_t *handle) {
     struct service *service = handle->data;
-    if (!keyspace_tidy(service->dispatcher->keyspace, TIDY_BUDGET)) uv_idle_stop(handle);
+    if (keyspace_tidy(service->dispatcher->keyspace, TIDY_BUDGET)) return;
+    uv_idle_stop(handle);
+    trim_if_shrunk(service);
+}
+
+/* A client may be waiting for its flush, which the next tick would be late for. */
+static void on_before_sleep(uv_prepare_t *handle) {
+    struct service *service = handle->data;
+    if (keyspace_is_freeing(service->dispatcher->keyspace))
+        uv_idle_start(&service->tidier, on_tidy);
 }
 
 static void on_tick(uv_timer_t *handle) {
@@ -140,6 +158,9 @@ void service_run(struct service *service) {
     uv_idle_init(service->loop, &service->tidier);
     uv_async_init(service->loop, &service->signalled, on_signalled);
     service->ticker.data = service->tidier.data = service->signalled.data = service;
+    uv_prepare_init(service->loop, &service->before_sleep);
+    service->before_sleep.data = service;
+    uv_prepare_start(&service->before_sleep, on_before_sleep);
     uv_timer_start(&service->ticker, on_tick, 0, TICK_MS);
     signal_waker = &service->signalled;
     uv_async_send(&service->signalled);
@@ -152,6 +173,7 @@ void service_run(struct service *service) {
     signal_waker = NULL;
     uv_close((uv_handle_t *)&service->ticker, NULL);
     uv_close((uv_handle_t *)&service->tidier, NULL);
+    uv_close((uv_handle_t *)&service->before_sleep, NULL);
     uv_close((uv_handle_t *)&service->signalled, NULL);
 }
 

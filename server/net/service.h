@@ -18,7 +18,9 @@ struct service {
 
     uv_timer_t ticker;
     uv_idle_t tidier;
+    uv_prepare_t before_sleep;
     uv_async_t signalled;
+    size_t peak_since_trim;
     int64_t next_aside_us;
     bool stopping;
 };

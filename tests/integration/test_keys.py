@@ -1,6 +1,8 @@
 """Keys, expiry, transactions and the rules for creating filters."""
 
-from harness import ServerTest, wait_until
+import time
+
+from harness import BINARY, ServerTest, wait_until
 
 KINDS = ("BF", "CF", "CBF")
 
@@ -51,6 +53,56 @@ class Keys(ServerTest):
         self.assertGreater(self.client("MEMORY", "USAGE", "large"), 59_000_000)
         self.client("FLUSHALL")
         wait_until(lambda: int(self.client.info()["used_memory"]) < empty + 2_000_000)
+
+    def test_a_flush_has_made_room_by_the_time_it_answers(self):
+        self.client("CONFIG", "SET", "maxmemory", "20mb")
+        other, reserve = self.connect(self.server), ("BF.RESERVE", "large", 0.01, 10_000_000)
+        self.client(*reserve)
+        for flush in (
+            [("FLUSHALL",)],
+            [("MULTI",), ("FLUSHDB", "SYNC"), ("EXEC",)],
+            [("EVAL", "return redis.call('FLUSHALL')", 0)],
+        ):
+            fill = ("MSET", *range(40_000))
+            self.assertEqual(self.client.pipeline([fill, *flush, reserve])[-1], "OK", flush)
+            self.client.pipeline([fill, *flush])
+            self.assertEqual(other(*reserve), "OK", flush)
+
+    def test_freed_keys_go_back_to_the_system(self):
+        if b"__asan_init" in BINARY.read_bytes():
+            self.skipTest("the sanitizer's allocator keeps what is freed")
+        for start in range(0, 100_000, 10_000):
+            self.client.pipeline(("BF.ADD", start + number, "a") for number in range(10_000))
+        self.client("SAVE")
+        full = int(self.client.info()["used_memory_rss"])
+        self.client("FLUSHALL")
+        wait_until(lambda: int(self.client.info()["used_memory_rss"]) < full - 30_000_000)
+
+    def test_randomkey_draws_from_the_live_keys_of_its_database(self):
+        self.client.pipeline([("SELECT", 1), ("SET", "elsewhere", 1), ("SELECT", 0)])
+        self.assertIsNone(self.client("RANDOMKEY"))
+        keys = {b"%d" % number for number in range(20)}
+        self.client.pipeline(("BF.ADD", key, "a") for key in keys)
+        self.client("SET", "gone", 1, "PX", 1)
+        deadline = time.time() + 0.002
+        wait_until(lambda: time.time() > deadline)
+        self.assertEqual(set(self.client.pipeline([("RANDOMKEY",)] * 5000)), keys)
+
+    def test_what_browsing_tools_ask(self):
+        self.client.pipeline([("BF.ADD", "f", "a"), ("HSET", "h", "a", 1)])
+        for question, answer in [
+            ("OBJECT ENCODING f", b"raw"),
+            ("OBJECT ENCODING h", b"hashtable"),
+            ("OBJECT ENCODING missing", None),
+            ("OBJECT REFCOUNT f", 1),
+            ("OBJECT REFCOUNT missing", None),
+            ("MEMORY PURGE", "OK"),
+            ("CLIENT NO-EVICT on", "OK"),
+            ("CLIENT NO-TOUCH OFF", "OK"),
+        ]:
+            self.assertEqual(self.client(*question.split()), answer, question)
+        self.assert_error("syntax error", self.client, "CLIENT", "NO-TOUCH", "maybe")
+        self.assert_error("invalid cursor", self.client, "SCAN", -1)
 
     def test_watch_sees_only_real_changes(self):
         other = self.connect(self.server)

@@ -37,8 +37,10 @@ class Listening(ServerTest):
         log, pid = server.home / "log", server.home / "pid"
         server.start("--logfile", log, "--pidfile", pid)
         self.assertEqual(int(pid.read_text()), server.process.pid)
+        rotated = log.rename(server.home / "log.1")
         server.stop()
-        self.assertIn("Ready to accept connections", log.read_text())
+        self.assertIn("Ready to accept connections", rotated.read_text())
+        self.assertIn("has stopped", log.read_text())
         self.assertFalse(pid.exists())
 
 

@@ -138,12 +138,17 @@ class Limits(ServerTest):
                 self.assertIn("client-output-buffer-limit", server.log())
 
     def test_one_reply_cannot_grow_without_bound(self):
-        server = self.start("--client-output-buffer-limit", "normal 8mb 0 0")
-        client = self.connect(server)
-        client("SET", "k", b"x" * 1_000_000)
-        with self.assertRaises(ConnectionError):
-            client("MGET", *["k"] * 100_000)
-        self.assertLess(int(self.connect(server).info()["used_memory_peak"]), 50_000_000)
+        for limit, peak in [
+            (("--client-output-buffer-limit", "normal 8mb 0 0"), 50_000_000),
+            (("--maxmemory", "10mb"), 150_000_000),
+        ]:
+            with self.subTest(limit):
+                server = self.start(*limit)
+                client = self.connect(server)
+                client("SET", "k", b"x" * 1_000_000)
+                with self.assertRaises(ConnectionError):
+                    client("MGET", *["k"] * 100_000)
+                self.assertLess(int(self.connect(server).info()["used_memory_peak"]), peak)
 
     def test_a_long_pipeline_lets_others_in(self):
         server = self.start()
