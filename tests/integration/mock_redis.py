@@ -29,7 +29,7 @@ class MockRedis:
         self.snapshot = make_snapshot() if snapshot is None else snapshot
         self.settings = settings
         self.stream = b""
-        self.full_syncs = self.resumes = self.acknowledged = 0
+        self.full_syncs = self.resumes = self.acknowledged = self.questions = 0
         self.link = None
         self.lock = threading.Lock()
         self.listener = socket.create_server(("127.0.0.1", 0))
@@ -79,6 +79,7 @@ class MockRedis:
         if name == b"REPLCONF" and arguments[0].lower() in (b"listening-port", b"capa"):
             return b"+OK\r\n"
         if name == b"CONFIG" and (settings := self.settings) is not None:
+            self.questions += 1
             patterns = (pattern.decode() for pattern in arguments[1:])
             names = [name for p in patterns for name in fnmatch.filter(settings, p)]
             return encode(*(word for name in names for word in (name, settings[name])))

@@ -7,6 +7,7 @@ from dumps import (
     CUCKOO_ID,
     LIST_VALUE,
     SAMPLES,
+    THEIR_LAYOUT,
     contents,
     length,
     load_chunks,
@@ -178,6 +179,20 @@ def bloom_header(size, *, bits=None, probes=8, flags=5, layers=1):
 
 def cuckoo_header(buckets, *, tables=1, width=2, expansion=1):
     return struct.pack("<QQQQHHH", 1, buckets, 0, tables, width, 20, expansion)
+
+
+class RareFilters(ServerTest):
+    def test_one_with_32_bit_hashing_says_so(self):
+        client = self.connect(self.start())
+        for flags, width in (1, 32), (5, 64):
+            load_chunks(client, "BF", flags, [(1, bloom_header(16, flags=flags)), (17, bytes(16))])
+            self.assertIn(b"hashwidth:%d " % width, client("BF.DEBUG", flags)[1])
+
+    def test_one_whose_next_error_rate_would_be_zero_answers_for_every_item(self):
+        client = self.connect(self.start(*THEIR_LAYOUT))
+        client("BF.RESERVE", "b", 1e-320, 1, "EXPANSION", 1)
+        *_, refused, held = client("BF.MADD", "b", *range(99), 0)
+        self.assertEqual((str(refused), held), ("ERR problem inserting into filter", 0))
 
 
 class BadDumps(ServerTest):

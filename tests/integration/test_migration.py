@@ -57,6 +57,9 @@ class MigrationTest(ServerTest):
 
         wait_until(is_done, "the stream to be applied")
 
+    def checked(self):
+        return int(self.client.info("replication")["slave_checked_offset"])
+
     def stop_cause(self):
         return wait_until(lambda: self.status().get("migration_error"), "the migration to stop")
 
@@ -216,18 +219,32 @@ class Following(MigrationTest):
 
     def test_the_checked_offset_advances_only_while_the_source_tells_its_defaults(self):
         client = self.follow()
-
-        def checked():
-            return int(client.info("replication")["slave_checked_offset"])
-
         self.catch_up("BF.ADD b x")
-        wait_until(lambda: checked() == self.source.offset)
+        wait_until(lambda: self.checked() == self.source.offset)
         self.source.settings = None
         self.catch_up("BF.ADD c x")
-        self.assertLess(checked(), self.source.offset)
+        self.assertLess(self.checked(), self.source.offset)
         client("CONFIG", "SET", "repl-timeout", 1)
         wait_until(lambda: self.source.feed(GETACK) or "migration_error" in self.status())
         self.assertIn("does not tell", self.stop_cause())
+
+    def test_what_the_checked_offset_covers_survives_a_crash(self):
+        server = self.start()
+        self.client = client = self.connect(server)
+        obstacle = server.dir / "bloomery.snapshot.tmp"
+        obstacle.mkdir()
+        source = self.own(MockRedis(snapshot=SOME_KEYS))
+        source.feed(stream_of("BF.ADD b x"))
+        client("REPLICAOF", "127.0.0.1", source.port)
+        wait_until(lambda: client.info("replication")["slave_repl_offset"] == str(source.offset))
+        asked = source.questions  # Each comes only when the one before has been answered.
+        wait_until(lambda: source.questions > asked + 2)
+        self.assertEqual(self.checked(), 0)
+        obstacle.rmdir()
+        wait_until(lambda: self.checked() == source.offset)
+        client("REPLICAOF", "NO", "ONE")
+        server.kill()
+        self.assertEqual(self.connect(server.start())("EXISTS", "text", "b"), 2)
 
     def test_the_operator_can_supply_defaults_that_the_source_hides(self):
         client = self.follow(settings=None)
