@@ -7,6 +7,13 @@ bool call_read_string(struct call *call, size_t index, struct slice *out) {
     return true;
 }
 
+void call_reply_string(struct call *call, const struct entry *entry) {
+    if (entry && entry->value.type == &string_type)
+        reply_bulk(call->reply, string_value_bytes(&entry->value));
+    else
+        reply_null(call->reply);
+}
+
 bool call_store_string(struct call *call, struct slice bytes, int64_t expires_ms) {
     struct value value;
     if (string_value_create(bytes, &value) &&

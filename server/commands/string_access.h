@@ -8,6 +8,9 @@
 /* A missing key reads as the empty string. */
 bool call_read_string(struct call *call, size_t index, struct slice *out);
 
+/* Replies with its bytes, or with null if `entry` is NULL or of another type. */
+void call_reply_string(struct call *call, const struct entry *entry);
+
 /* Replaces whatever the key holds. A failure changes nothing. */
 bool call_store_string(struct call *call, struct slice bytes, int64_t expires_ms);
 

@@ -3,7 +3,7 @@
 
 #include "server/commands/dispatcher.h"
 
-extern const struct command_family string_commands, counter_commands, bitmap_commands,
-    bitfield_commands, hash_commands;
+extern const struct command_family string_set_commands, string_commands, string_batch_commands,
+    counter_commands, bitmap_commands, bitfield_commands, hash_commands;
 
 void value_commands_register(struct dispatcher *dispatcher);
