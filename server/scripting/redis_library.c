@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "server/base/log.h"
+#include "server/base/memory.h"
 #include "server/commands/acl.h"
 #include "server/scripting/conversion.h"
 #include "server/scripting/engine.h"
@@ -66,12 +67,21 @@ static const struct slice *gather_arguments(lua_State *lua, struct engine *engin
     return argv;
 }
 
+/* A script's changes wait in the journal until it ends, and writes in place pass maxmemory. */
+static void check_room_for_changes(struct engine *engine, const struct slice *argv, size_t argc) {
+    if (!memory_is_overdrawn(engine->dispatcher->journal->batch.len)) return;
+    const struct command_entry *command = dispatcher_resolve(engine->dispatcher, argv, argc);
+    if (command && (command->row.flags & CMD_WRITE))
+        sandbox_stop(&engine->sandbox, "OOM the script's changes take more memory than maxmemory");
+}
+
 /* Pushes the reply. False if that is an error. */
 static bool run_command(lua_State *lua) {
     struct engine *engine = engine_of(sandbox_of(lua));
     int count = lua_gettop(lua);
     const struct slice *argv = gather_arguments(lua, engine, count);
     if (!argv) return false;
+    check_room_for_changes(engine, argv, (size_t)count);
     struct reply *reply = &engine->reply;
     reply->out.len = 0;
     dispatcher_call(engine->run.call, engine->run.origin, argv, (size_t)count, reply);

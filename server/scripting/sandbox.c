@@ -4,7 +4,7 @@
 #include <luajit.h>
 #include <unistd.h>
 
-enum { TICK_NS = 5 * 1000 * 1000, C_STACK_LIMIT = 1 << 20 };
+enum { TICK_NS = 5 * 1000 * 1000, C_STACK_LIMIT = 1 << 20, SOURCE_PIECE_SIZE = 4096 };
 
 static const char no_memory[] = "OOM the script needs more memory than lua-memory-limit";
 
@@ -22,8 +22,18 @@ void sandbox_check_depth(struct sandbox *sandbox) {
         sandbox_stop(sandbox, "ERR C stack overflow");
 }
 
+/* The parser calls no hook and can take quadratic time, so it gets its text in pieces. */
+static const char *next_source_piece(lua_State *lua, void *context, size_t *size) {
+    struct slice *rest = context;
+    sandbox_poll(sandbox_of(lua));
+    const char *piece = rest->data;
+    *size = rest->len < SOURCE_PIECE_SIZE ? rest->len : SOURCE_PIECE_SIZE;
+    *rest = (struct slice){piece + *size, rest->len - *size};
+    return piece;
+}
+
 int sandbox_load(lua_State *lua, struct slice text, const char *name) {
-    int status = luaL_loadbufferx(lua, text.data, text.len, name, "t");
+    int status = lua_loadx(lua, next_source_piece, &text, name, "t");
     /* LuaJIT's parser opens the FFI by itself when it meets such a number. */
     lua_getfield(lua, LUA_REGISTRYINDEX, "_LOADED");
     lua_getfield(lua, -1, "ffi");
@@ -79,6 +89,9 @@ static void on_timer(int number, siginfo_t *info, void *context) {
     int saved_errno = errno;
     if (sandbox->running) {
         sandbox->tick_due = true;
+        /* A signal that lands while the hook is being cleared leaves it set but never called, and
+         * LuaJIT mends that only when the hook changes. */
+        lua_sethook(sandbox->lua, NULL, 0, 0);
         lua_sethook(sandbox->lua, on_hook, LUA_MASKCOUNT, 1);
     } else {
         set_ticking(sandbox, false);

@@ -132,6 +132,15 @@ class Confinement(ServerTest):
                 self.assertEqual(other("EVALSHA", self.sha, 0), b"aa")
         self.assert_error("NOTBUSY", other, "SCRIPT", "KILL")
 
+    def test_a_script_can_be_killed_while_it_compiles(self):
+        other = self.connect(self.server)
+        slow_to_compile = "local a " + ("a = " + "a or " * 10_000 + "a ") * 40 + "not Lua"
+        for command in [["SCRIPT", "LOAD"], ["EVAL", "load(ARGV[1])", 0]]:
+            self.client.send(*command, slow_to_compile)
+            wait_until(lambda: is_busy(other), "BUSY")
+            self.assertEqual(other("SCRIPT", "KILL"), "OK")
+            self.assertIn("Script killed by user", str(self.client.read()))
+
     def test_a_killed_script_keeps_its_place_among_replies(self):
         other = self.connect(self.server)
         for command in [["MULTI"], ["ECHO", 1], ["EVAL", "while true do end", 0], ["ECHO", 2]]:
@@ -146,6 +155,18 @@ class Confinement(ServerTest):
 
 
 class ScriptThatHasWritten(ServerTest):
+    def test_its_changes_cannot_fill_the_memory(self):
+        server = self.start("--save", "", "--maxmemory", "16mb")
+        client = self.connect(server)
+        script = """for i = 1, 400 do
+            pcall(redis.call, 'setrange', 'k', 0, ('%04d'):format(i):rep(250000))
+        end"""
+        self.assert_error("OOM the script's changes", client, "EVAL", script, 0)
+        self.assertLess(int(client.info("memory")["used_memory_peak"]), 200 << 20)
+        written = client("GET", "k")
+        server.kill()
+        self.assertEqual(self.connect(server.start())("GET", "k"), written)
+
     def start_script(self):
         server = self.start("--busy-reply-threshold", 1)
         client, other = self.connect(server), self.connect(server)
