@@ -12,8 +12,11 @@ static bool apply_rules(struct call *call, struct acl_rules *rules) {
     for (size_t i = 3; i < call->argc; i++) {
         const char *cause = acl_rules_apply(rules, call->dispatcher, call->argv[i]);
         if (!cause) continue;
-        reply_error(call->reply, "ERR Error in ACL SETUSER modifier '%.*s': %s",
-                    SLICE_PRINTF(call->argv[i]), cause);
+        if (acl_rule_is_safe_to_show(call->argv[i]))
+            reply_error(call->reply, "ERR Error in ACL SETUSER modifier '%.*s': %s",
+                        SLICE_PRINTF(call->argv[i]), cause);
+        else
+            reply_error(call->reply, "ERR Error in ACL SETUSER modifier %zu: %s", i - 2, cause);
         return false;
     }
     return true;

@@ -10,11 +10,6 @@ struct draft {
     struct dispatcher *dispatcher;
 };
 
-/* Any rule but these may be a password, mistyped or not, and must stay out of the log. */
-static bool is_safe_to_show(struct slice rule) {
-    return rule.len > 0 && rule.data[0] && strchr("+-~%&", rule.data[0]);
-}
-
 static bool draft_user(struct draft *draft, const struct slice *words, size_t count,
                        struct error *error) {
     if (count == 0) return error_set(error, "a name is missing");
@@ -24,7 +19,7 @@ static bool draft_user(struct draft *draft, const struct slice *words, size_t co
     for (size_t i = 1; user && i < count; i++) {
         if (slice_is(words[i], "#")) return error_set(error, "a comment needs a line of its own");
         const char *cause = acl_rules_apply(&user->rules, draft->dispatcher, words[i]);
-        if (cause && is_safe_to_show(words[i]))
+        if (cause && acl_rule_is_safe_to_show(words[i]))
             return error_set(error, "user '%s', rule '%.*s': %s", user->name,
                              SLICE_PRINTF(words[i]), cause);
         if (cause) return error_set(error, "user '%s', rule %zu: %s", user->name, i, cause);
@@ -65,15 +60,15 @@ static bool draft_from_settings(struct draft *draft, const struct settings *sett
     return true;
 }
 
+static void warn_if_ignored(const struct acl_rules *default_rules, struct slice requirepass) {
+    if (requirepass.len > 0 &&
+        (default_rules->nopass || !acl_rules_accept(default_rules, requirepass)))
+        log_write(LOG_WARNING, "requirepass is ignored: the default user has its own rules");
+}
+
 static bool draft_default_user(struct draft *draft, struct slice requirepass, struct error *error) {
-    struct acl_user *user = acl_users_find(&draft->users, SLICE("default"));
-    if (user) {
-        if (requirepass.len > 0 &&
-            (user->rules.nopass || !acl_rules_accept(&user->rules, requirepass)))
-            log_write(LOG_WARNING, "requirepass is ignored: the default user has its own rules");
-        return true;
-    }
-    user = acl_users_add(&draft->users, SLICE("default"), error);
+    if (acl_users_find(&draft->users, SLICE("default"))) return true;
+    struct acl_user *user = acl_users_add(&draft->users, SLICE("default"), error);
     if (!user) return false;
     user->rules = acl_rules_open();
     return acl_rules_require(&user->rules, requirepass) || error_set(error, "out of memory");
@@ -114,7 +109,10 @@ bool acl_reload(struct dispatcher *dispatcher, const struct session *caller, str
     bool read = (*settings->aclfile ? draft_from_file(&draft, settings, error)
                                     : draft_from_settings(&draft, settings, error)) &&
                 draft_default_user(&draft, slice_of(settings->requirepass), error);
-    if (read) put_in_force(&draft, caller);
+    if (read) {
+        put_in_force(&draft, caller);
+        warn_if_ignored(&dispatcher->acl->default_user->rules, slice_of(settings->requirepass));
+    }
     acl_users_release(&draft.users);
     return read;
 }
@@ -151,6 +149,34 @@ bool acl_user_lines(const struct dispatcher *dispatcher, struct word_list *out) 
     }
     buffer_release(&line);
     return added;
+}
+
+static bool has_equal(const struct acl_users *users, const struct acl_user *user) {
+    const struct acl_user *namesake = acl_users_find(users, slice_of(user->name));
+    if (!namesake) return false;
+    struct buffer ours = EMPTY_BUFFER, theirs = EMPTY_BUFFER;
+    acl_rules_write(&user->rules, &ours);
+    acl_rules_write(&namesake->rules, &theirs);
+    bool equal =
+        !ours.failed && !theirs.failed && slice_equals(buffer_slice(&ours), buffer_slice(&theirs));
+    buffer_release(&ours);
+    buffer_release(&theirs);
+    return equal;
+}
+
+bool acl_users_match(struct dispatcher *dispatcher, const struct settings *saved) {
+    const struct acl_users *users = &dispatcher->acl->users;
+    struct draft draft = {.dispatcher = dispatcher};
+    struct error ignored;
+    acl_users_init(&draft.users);
+    bool match =
+        draft_from_settings(&draft, saved, &ignored) &&
+        draft_default_user(&draft, slice_of(dispatcher->settings->requirepass), &ignored) &&
+        draft.users.by_name.count == users->by_name.count;
+    LIST_FOR_EACH(link, &users->all)
+        match = match && has_equal(&draft.users, CONTAINER_OF(link, struct acl_user, link));
+    acl_users_release(&draft.users);
+    return match;
 }
 
 bool acl_save(const struct dispatcher *dispatcher, struct error *error) {

@@ -232,6 +232,10 @@ const char *acl_rules_apply(struct acl_rules *rules, struct dispatcher *dispatch
     }
 }
 
+bool acl_rule_is_safe_to_show(struct slice rule) {
+    return rule.len > 0 && rule.data[0] && strchr("+-~%&", rule.data[0]);
+}
+
 bool acl_rules_allow_key(const struct acl_rules *rules, struct slice key, unsigned access) {
     for (size_t i = 0; i < rules->keys.count && access; i++) {
         struct slice pattern;

@@ -31,6 +31,8 @@ void acl_rules_release(struct acl_rules *rules);
 /* NULL, or why not, in words that never repeat the rule. A failure may leave it half applied. */
 const char *acl_rules_apply(struct acl_rules *rules, struct dispatcher *dispatcher,
                             struct slice rule);
+/* False if it may be a password, mistyped or not, which must stay out of errors and the log. */
+bool acl_rule_is_safe_to_show(struct slice rule);
 /* Makes this the only password; an empty one means nopass. A failure leaves none that works. */
 bool acl_rules_require(struct acl_rules *rules, struct slice password);
 

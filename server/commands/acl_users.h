@@ -53,4 +53,6 @@ void acl_write_user(const struct acl_user *user, struct buffer *out);
 /* Appends a line for each user, except a default user that requirepass alone describes. False
  * without memory. */
 bool acl_user_lines(const struct dispatcher *dispatcher, struct word_list *out);
+/* Whether the user lines of `saved`, with the present requirepass, give just the present users. */
+bool acl_users_match(struct dispatcher *dispatcher, const struct settings *saved);
 bool acl_save(const struct dispatcher *dispatcher, struct error *error);

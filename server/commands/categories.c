@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 const struct category categories[] = {
-    {"read", .any_of = CMD_READ},
+    {"read", .any_of = CMD_READ, .excluded_group = "scripting"},
     {"write", .any_of = CMD_WRITE},
     {.name = "keyspace"},
     {.name = "bloom"},
@@ -17,7 +17,7 @@ const struct category categories[] = {
     {"fast", .any_of = CMD_FAST},
     {"slow", .lacking = CMD_FAST},
     {"dangerous", .any_of = CMD_ADMIN | CMD_DANGEROUS},
-    {.name = "connection"},
+    {"connection", .also = "wait"},
     {.name = "transaction"},
     {.name = "scripting"},
     /* Empty here, but rules that were written for Redis name them. */
@@ -46,7 +46,10 @@ const struct category *category_find(struct slice name) {
 
 bool category_holds(const struct category *category, const struct command_entry *command) {
     unsigned flags = command->row.flags;
+    if (category->excluded_group && strcmp(command->group, category->excluded_group) == 0)
+        return false;
     return (flags & category->any_of) || (~flags & category->lacking) ||
+           (category->also && strcmp(command->row.name, category->also) == 0) ||
            strcmp(command->group, category->name) == 0;
 }
 

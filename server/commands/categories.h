@@ -4,9 +4,11 @@
 #include "server/commands/command.h"
 
 struct category {
-    const char *name; /* A command whose group has this name belongs to it, */
-    unsigned any_of;  /* and so does one with any of these flags, */
-    unsigned lacking; /* or without this one. */
+    const char *name;           /* A command whose group has this name belongs to it, */
+    unsigned any_of;            /* and so does one with any of these flags, */
+    unsigned lacking;           /* or without this one, */
+    const char *also;           /* or with this name; */
+    const char *excluded_group; /* but none of this group. */
 };
 
 extern const struct category categories[];

@@ -61,21 +61,33 @@ static void cmd_set(struct call *call) {
         reply_error(call->reply, "ERR %s", error.text);
 }
 
-static bool store_users(struct call *call, struct error *error) {
-    struct word_list lines = {0};
-    if (!*call->settings->aclfile && !acl_user_lines(call->dispatcher, &lines)) {
-        word_list_release(&lines);
-        return error_set(error, "out of memory");
-    }
-    config_store_users(call->context, lines);
+/* The saved lines stay as they were typed for as long as they describe the users. */
+static bool list_users(const struct call *call, const struct settings *saved,
+                       struct word_list *out) {
+    if (*call->settings->aclfile) return true;
+    if (!acl_users_match(call->dispatcher, saved)) return acl_user_lines(call->dispatcher, out);
+    for (size_t i = 0; i < saved->user.count; i++)
+        if (!word_list_add(out, slice_of(saved->user.words[i]))) return false;
     return true;
+}
+
+static bool rewrite(struct call *call, struct error *error) {
+    struct config *saved = config_read_saved(call->context, error);
+    if (!saved) return false;
+    struct word_list users = {0};
+    bool done =
+        list_users(call, config_settings(saved), &users) || error_set(error, "out of memory");
+    config_store_users(call->context, users);
+    done = done && config_rewrite(call->context, saved, error);
+    config_destroy(saved);
+    return done;
 }
 
 static void cmd_rewrite(struct call *call) {
     struct error error;
     if (!*config_path(call->context)) {
         reply_error(call->reply, "ERR The server is running without a config file");
-    } else if (store_users(call, &error) && config_rewrite(call->context, &error)) {
+    } else if (rewrite(call, &error)) {
         log_write(LOG_NOTICE, "Rewrote %s", config_path(call->context));
         reply_ok(call->reply);
     } else {

@@ -38,5 +38,8 @@ bool config_change(struct config *config, const struct slice *pairs, size_t coun
                    struct error *error);
 /* Takes over `lines` as the `user` lines for config_rewrite to write. */
 void config_store_users(struct config *config, struct word_list lines);
-/* Brings the settings file up to date in one step, keeping its comments and its order. */
-bool config_rewrite(struct config *config, struct error *error);
+/* What the settings file and its includes hold now, for the caller to destroy. NULL on failure. */
+struct config *config_read_saved(const struct config *config, struct error *error);
+/* Brings the settings file, which holds `saved`, up to date in one step, keeping its comments and
+ * its order. */
+bool config_rewrite(const struct config *config, const struct config *saved, struct error *error);

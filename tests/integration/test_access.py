@@ -90,6 +90,15 @@ class Password(AccessCase):
         self.assertIn([b"AUTH", b"(redacted)"], [entry[3] for entry in records[0]])
         self.assertNotIn(SECRET, repr(records) + self.server.log())
 
+    def test_a_bad_rule_that_may_be_a_password_is_not_repeated(self):
+        client = self.login(self.server, SECRET)
+        for rule in (SECRET, f"<{SECRET}", f"#{SECRET}", f"(>{SECRET})"):
+            client.send("ACL", "SETUSER", "app", "on", rule)
+            error = str(client.read())
+            self.assertIn("modifier 2:", error)
+            self.assertNotIn(SECRET, error)
+        self.assert_error("modifier '+nosuch':", client, "ACL", "SETUSER", "app", "+nosuch")
+
 
 class Users(AccessCase):
     def setUp(self):
@@ -117,6 +126,13 @@ class Users(AccessCase):
             self.user("~*", "+@all", "-@dangerous"),
             ["SET a 1", "ACL WHOAMI", "PING"],
             ["FLUSHALL", "KEYS *", "CONFIG GET dir", "ACL SETUSER app +@all", "SAVE", "INFO"],
+        )
+
+    def test_reading_does_not_allow_scripts_and_connection_allows_wait(self):
+        self.assert_verdicts(
+            self.user("~*", "+@read", "+@connection"),
+            ["GET k", "WAIT 0 0"],
+            ["EVAL_RO return 0", "EVALSHA_RO abc 0"],
         )
 
     def test_every_key_of_a_command_is_checked(self):

@@ -206,6 +206,36 @@ class Config(SettingsCase):
         wanted = {"timeout": "0", "save": "20 20"}
         self.assertEqual(config(self.restarted(server), *wanted), wanted)
 
+    def test_rewrite_leaves_alone_what_has_not_changed(self):
+        server = self.server_with("")
+        (server.home / "secrets.inc").write_text("masterauth hidden\nuser a on >first +ping\n")
+        text = (
+            f"include {server.home}/secrets.inc\n"
+            "# The batch job.\nuser b on >second +get\n# The probe.\nuser c on nopass +ping\n"
+            "# Often.\nsave 60 1000\n# Seldom.\nsave 900 1\n"
+            "client-output-buffer-limit normal 0 0 0\n"
+            "client-output-buffer-limit pubsub 64mb 8mb 60\n"
+            f"port {server.port}\ndir {server.dir}\n"
+        )
+        server.conf.write_text(text + "timeout 100\n")
+        client = self.connect(server.start())
+        client("CONFIG", "SET", "timeout", 200)
+        client("CONFIG", "REWRITE")
+        self.assertEqual(server.conf.read_text(), text + "timeout 200\n")
+
+    def test_rewrite_never_declares_an_included_user_again(self):
+        server = self.server_with("")
+        included = server.home / "users.inc"
+        included.write_text("user a on >first +ping\n")
+        server.conf.write_text(f"include {included}\n")
+        client = self.connect(server.start())
+        client("ACL", "SETUSER", "b")
+        self.assert_error("an included file declares some", client, "CONFIG", "REWRITE")
+        self.assertEqual(server.conf.read_text(), f"include {included}\n")
+        included.write_text("")
+        client("CONFIG", "REWRITE")
+        self.assertEqual(self.restarted(server)("ACL", "USERS"), [b"default", b"a", b"b"])
+
     def test_text_stays_text_in_a_rewritten_file(self):
         server = self.server_with("").start()
         values = {
@@ -222,6 +252,8 @@ class Config(SettingsCase):
     def test_rewrite_needs_its_file(self):
         self.assert_error("without a config file", self.connect(self.start()), "CONFIG", "REWRITE")
         server = self.server_with(CLEAN).start()
+        server.conf.write_text("timeout soon\n")
+        self.assert_error("line 1: timeout", self.connect(server), "CONFIG", "REWRITE")
         server.conf.unlink()
         self.assert_error("cannot open", self.connect(server), "CONFIG", "REWRITE")
 
