@@ -18,6 +18,11 @@ static atomic_long successes_left = -1;
 static atomic_size_t limit, last_refusal;
 static _Thread_local unsigned suspensions;
 
+/* The C library would put off merging small freed blocks, and then merge millions in one pause. */
+__attribute__((constructor)) static void merge_blocks_as_they_are_freed(void) {
+    mallopt(M_MXFAST, 0);
+}
+
 static void count_gain(size_t size) {
     size_t now = atomic_fetch_add_explicit(&used, size, memory_order_relaxed) + size;
     if (now > atomic_load_explicit(&peak, memory_order_relaxed))
