@@ -52,6 +52,10 @@ enum record_status record_read(struct record_reader *reader, struct record *out)
 /* Moves from a bad record to the next sound header: RECORD_OK, RECORD_END or RECORD_ERROR. */
 enum record_status record_skip_damage(struct record_reader *reader);
 
+/* A write can stop at any byte, and a power cut can then leave zeros in place of its retry. Fewer
+ * than these at the end of a file prove nothing, since many sound records end in a few. */
+enum { TORN_ZEROS = 8 };
+
 enum record_fault { FAULT_TORN_TAIL, FAULT_DAMAGE, FAULT_UNREADABLE };
 
 /* After record_read has refused a file's record with `status`: whether an interrupted write

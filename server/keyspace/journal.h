@@ -2,7 +2,7 @@
  *
  * Effects gather in a batch, which is flushed between commands, at least once a turn of the loop.
  * A batch is atomic and stands alone: keyspace_replay takes one whole. Offsets count the bytes
- * since the process started. */
+ * since the process started, and one for each time that a copy has replaced the data. */
 #pragma once
 
 #include "protocol/buffer.h"

@@ -132,10 +132,19 @@ static void send_confirmation(struct link *link) {
     link_send(link, (const char *[]){"REPLCONF", "ACK", offset}, 3);
 }
 
+static bool copy_is_stored(const struct link *link) {
+    return !link->dispatcher->settings->appendonly || storage_adoption_is_saved(link->storage);
+}
+
+/* A Redis primary's other replicas could not follow. And a copy that is only in memory would go
+ * with the next restart, after which the other replicas would give up theirs too. */
+bool link_is_promotable(const struct link *link) {
+    return link->copy == COPY_CURRENT && !link->from_redis && copy_is_stored(link);
+}
+
 static bool pending_is_stored(const struct link *link) {
-    const struct dispatcher *dispatcher = link->dispatcher;
-    return dispatcher->journal->acknowledged >= link->pending_journal_offset &&
-           (!dispatcher->settings->appendonly || storage_adoption_is_saved(link->storage));
+    return link->dispatcher->journal->acknowledged >= link->pending_journal_offset &&
+           copy_is_stored(link);
 }
 
 /* True if more has been stored since the last call. */

@@ -101,10 +101,8 @@ uint64_t link_offset(const struct link *link);
  * settings were last found unchanged. 0 while the link is down. */
 uint64_t audit_offset(const struct link *link);
 
-/* Whether Sentinel may make it the primary. A Redis primary's other replicas could not follow. */
-static inline bool link_is_promotable(const struct link *link) {
-    return link->copy == COPY_CURRENT && !link->from_redis;
-}
+/* Whether Sentinel may make it the primary. */
+bool link_is_promotable(const struct link *link);
 
 /* The rest is for the link's own files. A step takes what it can off the front of *input, and
  * returns true if another step may follow at once. */

@@ -18,17 +18,28 @@ static int tidy_log(struct disk *disk, const struct found_log *log) {
     return status;
 }
 
+/* It may be a backup that has only just been copied in. */
+static int sync_snapshot(struct disk *disk) {
+    int file;
+    int status = disk->open(disk, SNAPSHOT_NAME, DISK_READ, &file);
+    if (status == 0) status = disk->sync(disk, file);
+    disk_close(disk, &file);
+    /* A read-only file system has nothing to sync, and may say so. */
+    return status == EROFS || status == EINVAL ? 0 : status;
+}
+
 bool recovery_tidy(struct recovery *recovery, struct error *error) {
     struct disk *disk = recovery->disk;
     disk->remove(disk, SNAPSHOT_TEMPORARY_NAME);
     disk->remove(disk, LOG_TEMPORARY_NAME);
     size_t count;
     const struct found_log *logs = recovery_logs(recovery, &count);
-    /* The snapshot's name must be durable before the logs that it covers go. */
-    int status = count > 0 ? disk->sync_folder(disk) : 0;
+    /* The snapshot and its name must be durable before the logs that it covers go. */
+    int status = recovery->has_snapshot ? sync_snapshot(disk) : 0;
+    if (status == 0 && (recovery->has_snapshot || count > 0)) status = disk->sync_folder(disk);
     for (size_t i = 0; i < count && status == 0; i++) status = tidy_log(disk, &logs[i]);
-    return status == 0 || error_set(error, "cannot tidy the write logs in %s: %s", recovery->path,
-                                    strerror(status));
+    return status == 0 || error_set(error, "cannot sync and tidy the data folder %s: %s",
+                                    recovery->path, strerror(status));
 }
 
 struct log_file *recovery_open_log(struct recovery *recovery, unsigned databases,

@@ -21,6 +21,7 @@ void saver_init(struct saver *saver, struct keyspace *keyspace, struct journal *
                             .log = log,
                             .last_log_number = FIRST_LOG_NUMBER,
                             .saved_ms = clock_unix_ms(),
+                            .saved_us = clock_steady_us(),
                             .last_duration_us = -1};
     list_init(&saver->waiting);
     list_init(&saver->served);
@@ -33,7 +34,8 @@ static void prepare(struct saver *saver) {
     saver->file.header = (struct file_header){.databases = keyspace_databases(saver->keyspace),
                                               .log = {++saver->last_log_number, random_u64()},
                                               .created_ms = clock_unix_ms()};
-    snapshot_file_prepare(&saver->file, saver->log->settings->appendonly);
+    /* A log that is still open may be wanted again by the cut, and this snapshot will remove it. */
+    snapshot_file_prepare(&saver->file, saver->log->settings->appendonly || saver->log->file);
 }
 
 static void emit_block(struct snapshot_encoder *encoder) {
@@ -126,6 +128,7 @@ static void note_outcome(struct saver *saver, int status) {
     saver->failures_in_a_row = 0;
     saver->saves++;
     saver->saved_ms = clock_unix_ms();
+    saver->saved_us = saver->ended_us;
     saver->saved_changes = saver->changes_at_cut;
     saver->saved_size = saver->file.size;
     saver->log->bytes -= saver->log_bytes_at_cut;

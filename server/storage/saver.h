@@ -25,7 +25,8 @@ struct saver {
 
     /* What has happened so far. */
     uint64_t saved_changes, saved_size, saves, failures_in_a_row;
-    int64_t saved_ms, ended_us, last_duration_us;
+    int64_t saved_ms;                             /* Unix time, for show. */
+    int64_t saved_us, ended_us, last_duration_us; /* Steady. */
     int last_status;
 };
 

@@ -51,7 +51,7 @@ static void on_batch(struct journal_subscriber *subscriber, struct slice batch, 
 static bool save_rule_is_met(const struct storage *storage) {
     const struct save_rules *save = &storage->dispatcher->settings->save;
     uint64_t changes = storage->dispatcher->journal->changes - storage->saver.saved_changes;
-    int64_t seconds = (clock_unix_ms() - storage->saver.saved_ms) / 1000;
+    int64_t seconds = (clock_steady_us() - storage->saver.saved_us) / SECOND_US;
     for (size_t i = 0; i < save->count; i++)
         if (changes >= (uint64_t)save->rules[i].changes && seconds >= save->rules[i].seconds)
             return true;
@@ -234,6 +234,7 @@ void storage_adopt(struct storage *storage, struct keyspace *copy) {
     saver_cancel(&storage->saver);
     write_log_detach(&storage->log);
     keyspace_adopt(storage->dispatcher->keyspace, copy);
+    journal->flushed++; /* So that even a write that changes nothing waits for the new data. */
     storage->changes_to_save = ++journal->changes;
     storage->saver.holds_copy = storage->saver.wanted = true;
     settle(storage);

@@ -114,14 +114,25 @@ static void finish_retirement(struct job *job) {
     memory_free(file);
 }
 
+/* Writes to a file that has been removed go on succeeding. */
+static bool is_removed(struct disk *disk, uint64_t number) {
+    struct log_name name = log_name_of(number);
+    int file;
+    int status = disk->open(disk, name.text, DISK_READ, &file);
+    disk_close(disk, &file);
+    return status == ENOENT;
+}
+
 static void run_sync(struct job *job) {
     struct write_log *log = CONTAINER_OF(job, struct write_log, sync.job);
     log->sync.status = log->disk->sync(log->disk, log->sync.file);
+    log->sync.removed = is_removed(log->disk, log->sync.number);
 }
 
 static void start_sync(struct write_log *log) {
     log->sync.running = true;
     log->sync.file = log->file->file;
+    log->sync.number = log->file->identity.number;
     log->sync.epoch = log->epoch;
     log->sync.offset = log->written;
     log->sync.started_us = clock_steady_us();
@@ -142,6 +153,8 @@ static void finish_sync(struct job *job) {
     if (log->sync.epoch == log->epoch) {
         if (log->sync.status != 0)
             break_chain(log, log->sync.status, "sync");
+        else if (log->sync.removed && log->sync.number == log->file->identity.number)
+            break_chain(log, ENOENT, "find"); /* An earlier log may just have been trimmed. */
         else
             log->synced = log->sync.offset;
     }

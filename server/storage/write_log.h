@@ -45,9 +45,9 @@ struct write_log {
 
     struct {
         struct job job;
-        bool running;
+        bool running, removed;
         int file, status;
-        uint64_t epoch, offset;
+        uint64_t number, epoch, offset;
         int64_t started_us;
     } sync;
 };
@@ -70,8 +70,8 @@ bool write_log_needs_snapshot(const struct write_log *log);
 /* For closing, or when the keyspace has changed in a way that the journal does not show. */
 void write_log_detach(struct write_log *log);
 
-/* At a snapshot's cut, with the journal flushed: goes on in `next`, which is empty, or NULL if the
- * log was off when the snapshot was prepared. */
+/* At a snapshot's cut, with the journal flushed: goes on in `next`, which is empty, or NULL if no
+ * log was open or wanted when the snapshot was prepared. */
 void write_log_cut(struct write_log *log, struct log_file *next);
 /* Follows every cut. `status` is 0 once the snapshot is in place, or else an errno. */
 void write_log_snapshot_ended(struct write_log *log, int status);

@@ -166,6 +166,7 @@ class ReplicationTest(ServerTest):
     def replica_of(self, upstream, *args):
         server, client = self.node("--replicaof", "127.0.0.1", upstream.port, *args)
         wait_until(lambda: link_is_up(client), "the first sync")
+        wait_until(lambda: client.info("persistence")["aof_rewrite_in_progress"] == "0", "its save")
         return server, client
 
     def relay(self, server):

@@ -13,6 +13,7 @@ from replication_support import (
     status,
     syncs,
 )
+from storage_support import limit_file_size
 
 BLOCK = random.Random(0).randbytes(256 << 10)
 
@@ -131,6 +132,19 @@ class IncompleteCopies(ReplicationTest):
         replica = self.connect(follower.start())
         self.assertEqual(replica("BF.EXISTS", "k", "a"), 1)
         self.assertEqual(standing(replica), ("dated", 0))
+
+    def test_nothing_rests_on_a_copy_that_is_not_stored_yet(self):
+        server, primary = self.node()
+        primary.pipeline([("BF.ADD", "k", "a"), ("SET", "large", BLOCK)])
+        follower, replica = self.node()
+        limit_file_size(follower, len(BLOCK) // 2)
+        replica("REPLICAOF", "127.0.0.1", server.port)
+        wait_until(lambda: link_is_up(replica), "the sync")
+        self.assertEqual(standing(replica), ("current", 0))
+
+        limit_file_size(follower)
+        self.assertEqual(primary("WAIT", 1, 0), 1)
+        self.assertEqual(standing(replica), ("current", 100))
 
     def test_a_failed_sync_leaves_the_earlier_data(self):
         old, first = self.node()

@@ -2,6 +2,7 @@
 
 import os
 import select
+import shutil
 
 from harness import ReplyError, wait_until
 from storage_support import (
@@ -172,6 +173,27 @@ class Damage(StorageTest):
         server, _, _ = self.killed_after_three_adds()
         overwrite(logs_of(server)[0], VERSION_OFFSET, b"\x02")
         self.assert_refused_untouched(server, f"{logs_of(server)[0]} has format version 2")
+
+
+class Removal(StorageTest):
+    def test_a_log_that_is_removed_is_replaced(self):
+        server, client = self.serve(*NO_RULES, "--appendfsync", "always")
+        client("BF.ADD", "filter", "before")
+        logs_of(server)[0].unlink()
+        client("BF.ADD", "filter", "after")
+        self.assertEqual(self.crash(server)("BF.MEXISTS", "filter", "before", "after"), [1, 1])
+
+    def test_a_stop_does_not_rely_on_a_log_that_was_removed(self):
+        server, client = self.serve(*NO_RULES, "--appendfsync", "no")
+        client("BF.ADD", "filter", "a")
+        logs_of(server)[0].unlink()
+        server.stop()
+        client = self.connect(server.start())
+        self.assertEqual(client("BF.EXISTS", "filter", "a"), 1)
+        shutil.rmtree(server.dir)
+        self.assert_error("Errors trying to SHUTDOWN", client, "SHUTDOWN")
+        self.assertEqual(client("BF.EXISTS", "filter", "a"), 1)
+        server.kill()
 
 
 class FullDisk(StorageTest):

@@ -164,6 +164,29 @@ static void a_log_cut_at_any_byte_keeps_its_whole_records(void **state) {
     }
 }
 
+static struct fake_disk *with_zeros(const char *name, size_t from, size_t to) {
+    struct fake_disk *copy = fake_disk_crash(disk, CRASH_KILL, 0);
+    memset((char *)fake_disk_get(copy, name).data + from, 0, to - from);
+    return copy;
+}
+
+static void zeros_from_any_byte_on_are_a_torn_tail(void **state) {
+    (void)state;
+    size_t start = log_command("SET kept 1");
+    uint64_t before = keyspace_digest(rig.keyspace);
+    size_t end = log_command("HSET torn field content");
+    for (size_t at = start; at + TORN_ZEROS <= end; at++)
+        expect_digest(with_zeros(LOG_1, at, end), before);
+    size_t size = log_command("HSET later field content");
+    for (size_t at = start; at < end; at++) {
+        expect_digest(with_zeros(LOG_1, at, size), before);
+        expect_refusal(with_zeros(LOG_1, at, end), "is damaged at offset");
+    }
+    struct fake_disk *flipped = with_zeros(LOG_1, end, size);
+    ((char *)fake_disk_get(flipped, LOG_1).data)[end - 2] ^= 1;
+    expect_refusal(flipped, "is damaged at offset");
+}
+
 /* Leaves two logs and no snapshot. Returns the size of the first one's last record. */
 static size_t crash_during_a_snapshot(void) {
     log_command("BF.ADD filter first");
@@ -293,6 +316,7 @@ int main(void) {
         TEST(any_flipped_bit_or_cut_in_a_snapshot_is_refused),
         TEST(any_flipped_bit_in_a_log_is_refused_with_its_offset),
         TEST(a_log_cut_at_any_byte_keeps_its_whole_records),
+        TEST(zeros_from_any_byte_on_are_a_torn_tail),
         TEST(a_missing_or_shortened_file_is_noticed),
         TEST(a_log_from_another_folder_is_refused),
         TEST(inspection_describes_sound_and_torn_folders),

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "persistence/record.h"
+#include "server/base/clock.h"
 #include "server/base/memory.h"
 #include "server/keyspace/string_value.h"
 #include "tests/unit/filters/support/unit.h"
@@ -133,6 +134,47 @@ static void a_change_just_before_the_log_goes_off_is_logged(void **state) {
     assert_true(survives(CRASH_KILL));
 }
 
+static void the_log_may_be_off_only_while_a_snapshot_is_prepared(void **state) {
+    (void)state;
+    rig_run(&rig, "BGSAVE");
+    rig_set(&rig, "appendonly", "no");
+    saver_step(&rig.storage->saver);
+    rig_set(&rig, "appendonly", "yes");
+    rig_settle(&rig);
+    rig_run(&rig, "BF.ADD filter item");
+    rig_settle(&rig);
+    assert_true(survives(CRASH_KILL));
+}
+
+static void save_rules_ignore_a_clock_that_steps_back(void **state) {
+    (void)state;
+    rig_set(&rig, "save", "1 1");
+    rig.storage->saver.saved_ms += (int64_t)24 * 3600 * 1000;
+    rig_run(&rig, "BF.ADD filter item");
+    int64_t deadline = clock_steady_us() + (int64_t)30 * 1000 * 1000;
+    while (rig.storage->saver.saves == 0 && clock_steady_us() < deadline) rig_turn(&rig, true);
+    assert_int_equal(rig.storage->saver.saves, 1);
+}
+
+static void a_backup_that_was_just_copied_in_is_synced_at_start_up(void **state) {
+    (void)state;
+    rig_run(&rig, "BF.ADD filter item");
+    assert_true(storage_finish(rig.storage, FINAL_SAVE_ALWAYS, &rig.error));
+    struct fake_disk *restored = fake_disk_create();
+    struct disk *folder = fake_disk_interface(restored);
+    struct slice backup = fake_disk_get(disk, SNAPSHOT_NAME);
+    struct iovec bytes = {(void *)backup.data, backup.len};
+    int file;
+    assert_int_equal(folder->open(folder, SNAPSHOT_NAME, DISK_CREATE, &file), 0);
+    assert_int_equal(disk_write_all(folder, file, 0, &bytes, 1, NULL), 0);
+    disk_close(folder, &file);
+    stop(NULL);
+    disk = restored;
+    rig_create(&rig, "appendonly no");
+    assert_true(rig_open(&rig, disk));
+    assert_true(survives(CRASH_POWER_ALL));
+}
+
 static void a_slow_disk_holds_writers_back_and_bounds_the_snapshots_memory(void **state) {
     (void)state;
     enum { MIB = 1 << 20, SIZE = 20 * MIB, STRIDE = 2000 };
@@ -180,6 +222,8 @@ static void an_adopted_copy_replaces_the_folders_data_in_one_step(void **state) 
 
     fake_disk_fail(disk, 0, LONG_MAX, ENOSPC);
     storage_adopt(rig.storage, copy);
+    assert_string_equal(rig_run(&rig, "SETRANGE key 0 copied"), ":6\r\n"); /* Changes nothing. */
+    assert_true(rig.session.write_offset > rig.journal.acknowledged);
     rig_run(&rig, "APPEND key more");
     while (rig.storage->saver.failures_in_a_row < 2) rig_turn(&rig, true);
     assert_false(storage_adoption_is_saved(rig.storage) || rig_is_acknowledged(&rig));
@@ -220,6 +264,9 @@ int main(void) {
         TEST(a_failed_sync_is_never_trusted_again),
         TEST(effects_lost_for_want_of_memory_are_answered_after_a_snapshot),
         TEST(a_change_just_before_the_log_goes_off_is_logged),
+        TEST(the_log_may_be_off_only_while_a_snapshot_is_prepared),
+        TEST(save_rules_ignore_a_clock_that_steps_back),
+        TEST(a_backup_that_was_just_copied_in_is_synced_at_start_up),
         TEST(a_slow_disk_holds_writers_back_and_bounds_the_snapshots_memory),
         TEST(an_adopted_copy_replaces_the_folders_data_in_one_step),
         TEST(snapshots_and_syncs_overlap_with_writes),

@@ -17,7 +17,6 @@ struct bytes {
 struct node {
     struct bytes cached, durable;
     size_t dirty_from; /* Cached bytes from here on are still to be synced. */
-    size_t short_end;  /* Where the latest failed write stopped. */
     bool has_hole;
     size_t hole_from, hole_to; /* What failed syncs dropped. */
 };
@@ -156,7 +155,6 @@ static int fake_write(struct disk *disk, int file, uint64_t offset, const struct
         memcpy(node->cached.data + offset + *done, parts->iov_base, share);
         *done += share;
     }
-    if (short_write) node->short_end = offset + *done;
     if (status == 0 && offset < node->dirty_from) node->dirty_from = offset;
     fake->counts.writes++;
     fake->counts.bytes_written += *done;
@@ -315,11 +313,8 @@ static void lose_some(const struct node *node, struct dice *dice, struct bytes *
     bool ends_in_zeros = !dice_below(dice, 2);
     size_t size = out->size;
     if (ends_in_zeros) kept -= kept % SECTOR;
-    if (kept < safe) kept = safe;
-    resize(out, kept);
-    /* A full disk stops a write between sectors. This one stops it anywhere, and zeros from such a
-     * point on could not be told from damage to a record that ends in zeros. */
-    if (ends_in_zeros && (kept != node->short_end || kept % SECTOR == 0)) resize(out, size);
+    resize(out, kept < safe ? safe : kept);
+    if (ends_in_zeros) resize(out, size);
 }
 
 struct fake_disk *fake_disk_crash(struct fake_disk *fake, enum crash crash, uint64_t seed) {
