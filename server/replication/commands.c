@@ -27,11 +27,14 @@ static void promote(struct call *call) {
     const struct replication *replication = call->context;
     const char *name = call->session->name;
     bool by_sentinel = name && strncmp(name, sentinel_name, sizeof sentinel_name - 1) == 0;
-    if (by_sentinel && !replication_is_primary(replication) &&
-        !link_is_promotable(&replication->link))
+    bool was_replica = !replication_is_primary(replication);
+    if (by_sentinel && was_replica && !link_is_promotable(&replication->link)) {
         reply_error(call->reply, "ERR This replica has no current copy of a Bloomery primary");
-    else
-        store_primary(call, "no one");
+        return;
+    }
+    store_primary(call, "no one");
+    /* As for a write, the reply waits until the disk has the copy and all that followed it. */
+    if (was_replica) call->session->write_offset = journal_offset(call->dispatcher->journal);
 }
 
 static void cmd_replicaof(struct call *call) {

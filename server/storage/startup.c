@@ -50,6 +50,9 @@ static void report(const struct recovery *recovery, uint64_t keys, int64_t start
                   " bytes of write log in %" PRId64 " ms.",
                   keys, recovery->snapshot_size, recovery->log_bytes,
                   (clock_steady_us() - started_us) / 1000);
+    else
+        log_write(LOG_NOTICE, "The data folder %s holds no data, so the server starts empty.",
+                  recovery->path);
 }
 
 static bool load(struct storage *storage, struct recovery *recovery, struct error *error) {

@@ -1,6 +1,7 @@
 """Broken links, failed syncs, restarts and promotions. None may end in a wrong "absent"."""
 
 import random
+import select
 import shutil
 import socket
 
@@ -145,6 +146,27 @@ class IncompleteCopies(ReplicationTest):
         limit_file_size(follower)
         self.assertEqual(primary("WAIT", 1, 0), 1)
         self.assertEqual(standing(replica), ("current", 100))
+
+    def test_a_promotion_is_answered_once_the_copy_is_stored(self):
+        server, primary = self.node()
+        primary.pipeline([("BF.ADD", "k", "a"), ("SET", "large", BLOCK)])
+        promotion = ("REPLICAOF", "NO", "ONE")
+        for commands in [promotion], [("MULTI",), promotion, ("EXEC",)]:
+            follower, replica = self.node()
+            limit_file_size(follower, len(BLOCK) // 2)
+            replica("REPLICAOF", "127.0.0.1", server.port)
+            wait_until(lambda replica=replica: link_is_up(replica), "the sync")
+            operator = self.connect(follower)
+            for command in commands[:-1]:
+                operator(*command)
+            operator.send(*commands[-1])
+            wait_until(lambda replica=replica: status(replica)["role"] == "master")
+            replica("PING")  # A reply from the promotion's turn of the loop would be out by now.
+            self.assertEqual(select.select([operator.sock], [], [], 0)[0], [])
+            limit_file_size(follower)
+            self.assertIn(operator.read(), ["OK", ["OK"]])
+            follower.kill()
+            self.assertEqual(self.connect(follower.start())("BF.EXISTS", "k", "a"), 1)
 
     def test_a_failed_sync_leaves_the_earlier_data(self):
         old, first = self.node()

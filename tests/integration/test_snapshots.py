@@ -173,6 +173,7 @@ class Loading(StorageTest):
         shutil.rmtree(server.dir)
         self.connect(server.start("--dir", server.dir / "deeper"))("SAVE")
         self.assertTrue((server.dir / "deeper" / SNAPSHOT).exists())
+        self.assertIn(f"{server.dir / 'deeper'} holds no data", server.log())
 
 
 class Backup(StorageTest):
