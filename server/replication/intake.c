@@ -91,7 +91,11 @@ static void adopt(struct link *link, struct keyspace *copy) {
         link->redis_id = link->answer.id;
         link->redis_offset = link->answer.offset;
     } else {
-        history_adopt(link->feeds->history, link->answer.id, link->answer.offset);
+        struct history *history = link->feeds->history;
+        /* The primary has restarted, so the syncs before this one did not fail. */
+        if (history->borrowed && strcmp(history->id.text, link->answer.id.text) != 0)
+            link->full_syncs = 0;
+        history_adopt(history, link->answer.id, link->answer.offset);
     }
     link_start_streaming(link);
 }

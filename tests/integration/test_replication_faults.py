@@ -51,6 +51,13 @@ class Breaks(ReplicationTest):
         self.assert_same(primary, replica)
         self.assertEqual(syncs(primary)[0], 2)
 
+    def test_restarts_of_the_primary_do_not_make_a_replica_wait_ever_longer(self):
+        server, _ = self.node()
+        _, replica = self.replica_of(server)
+        for _ in range(9):  # Enough to reach the longest rest, which outlasts the test's patience.
+            server.kill()
+            self.catch_up(self.connect(server.start()), replica)
+
     def test_a_damaged_stream_is_fetched_again(self):
         server, primary = self.node()
         relay = self.relay(server)
