@@ -30,9 +30,17 @@ static double expected_rate(uint64_t rows, unsigned banks, uint64_t items) {
     return power(line_rate > 0 ? line_rate : 0, banks);
 }
 
+static double expected_in_use(uint64_t rows, unsigned banks, uint64_t items) {
+    return (1 - all_zero(rows, items, 1)) * (double)(rows * banks * PER_LINE);
+}
+
+/* By luck, some items use as many counters as this many more or fewer would on average. */
+static uint64_t luck(uint64_t items, unsigned banks, double deviations) {
+    return (uint64_t)(deviations * sqrt((double)items / (banks * COUNTERS_SECTORS)));
+}
+
 static struct counters_shape plan_banks(uint64_t capacity, double error_rate, unsigned banks) {
-    double deviation = sqrt((double)capacity / (banks * COUNTERS_SECTORS));
-    uint64_t items = capacity + (uint64_t)(MARGIN * deviation) + 2;
+    uint64_t items = capacity + luck(capacity, banks, MARGIN) + 2;
     /* Not from one row for each item on, where rounding would swamp the sum above. */
     uint64_t too_few = 0, enough = items < COUNTERS_MAX_ROWS ? items : COUNTERS_MAX_ROWS;
     if (expected_rate(enough, banks, items) > error_rate) return (struct counters_shape){0};
@@ -40,7 +48,7 @@ static struct counters_shape plan_banks(uint64_t capacity, double error_rate, un
         uint64_t rows = too_few + (enough - too_few) / 2;
         *(expected_rate(rows, banks, items) > error_rate ? &too_few : &enough) = rows;
     }
-    double in_use = (1 - all_zero(enough, items - 1, 1)) * (double)(enough * banks * PER_LINE);
+    double in_use = expected_in_use(enough, banks, items - 1);
     return (struct counters_shape){
         .rows = enough, .most_in_use = (uint64_t)in_use, .banks = (uint8_t)banks};
 }
@@ -73,6 +81,16 @@ double counters_rate(const struct counters *counters) {
     if (fill >= 1) return 1;
     double items = log1p(-fill) / log1p(-1.0 / COUNTERS_PER_SECTOR / (double)shape.rows);
     return expected_rate(shape.rows, shape.banks, (uint64_t)(items + 0.5));
+}
+
+uint64_t counters_correct(const struct counters *counters, uint64_t items) {
+    struct counters_shape shape = counters->shape;
+    double in_use = (double)counters->in_use;
+    /* The first bound is the tighter, since too high a count refuses items that would fit. */
+    uint64_t fewest = items - luck(items, shape.banks, 1);
+    if (in_use < expected_in_use(shape.rows, shape.banks, fewest)) return items - 1;
+    uint64_t most = items + luck(items, shape.banks, MARGIN) + 1;
+    return items + (in_use > expected_in_use(shape.rows, shape.banks, most));
 }
 
 unsigned counters_least(const struct counters *counters, struct filter_hash hash) {

@@ -40,6 +40,8 @@ bool counters_shape_is_valid(struct counters_shape shape);
 uint64_t counters_shape_bytes(struct counters_shape shape);
 /* The chance that a new item matches, now. */
 double counters_rate(const struct counters *counters);
+/* Moves a count of different items by one, if the counters in use speak against it. */
+uint64_t counters_correct(const struct counters *counters, uint64_t items);
 
 /* The least of the item's counters. */
 unsigned counters_least(const struct counters *counters, struct filter_hash hash);

@@ -6,7 +6,7 @@
 #include "filters/bloom/growth.h"
 #include "filters/counting/counters.h"
 
-enum { FORMAT_VERSION = 1 };
+enum { FORMAT_VERSION = 1, DELETES_PER_CORRECTION = 16 };
 
 struct layer {
     struct counters counters;
@@ -215,8 +215,10 @@ static bool counting_remove(struct filter *filter, struct filter_hash hash) {
     if (!layer) return false;
     if (counters_remove(&layer->counters, hash) && layer->distinct > 0) layer->distinct--;
     if (layer->copies > 0) layer->copies--;
+    /* Otherwise the estimate's misses add up under churn, until the layer seems full or empty. */
+    if (++counting->deletes % DELETES_PER_CORRECTION == 0)
+        layer->distinct = counters_correct(&layer->counters, layer->distinct);
     if (layer->distinct > layer->copies) layer->distinct = layer->copies;
-    counting->deletes++;
     return true;
 }
 

@@ -72,6 +72,23 @@ static void repeats_do_not_use_up_capacity(void **state) {
     filter_destroy(filter);
 }
 
+static void churn_of_repeated_items_neither_fills_nor_empties_it(void **state) {
+    (void)state;
+    enum { CAPACITY = 100, HELD = 80, COPIES = 2 };
+    struct filter_mem mem = filter_system_mem();
+    struct filter_params params = params_for(FILTER_COUNTING, CAPACITY, 0.1);
+    params.nonscaling = true;
+    struct filter *filter = filter_made(params, &mem);
+    for (uint64_t id = 0; id < 100000; id++) {
+        for (int i = 0; i < COPIES; i++) ids_add(filter, id, 1, NULL);
+        if (id < HELD) continue;
+        uint64_t oldest = id - HELD;
+        for (int i = 0; i < COPIES; i++) assert_true(filter_remove(filter, id_item(&oldest), NULL));
+        assert_in_range(filter_layer_info(filter, 0).items, HELD / 2, CAPACITY - 1);
+    }
+    filter_destroy(filter);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_takes_about_four_times_a_bloom_filters_memory),
@@ -79,6 +96,7 @@ int main(void) {
         cmocka_unit_test(saturation_costs_no_item_and_leaves_the_rate_intact),
         cmocka_unit_test(it_grows_as_a_bloom_filter_does),
         cmocka_unit_test(repeats_do_not_use_up_capacity),
+        cmocka_unit_test(churn_of_repeated_items_neither_fills_nor_empties_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
