@@ -85,7 +85,8 @@ static bool start_sized(struct load *load, const redisReply *stats) {
     if (wanted == 0) wanted = stats_integer(stats, "capacity");
     if (!load->capacity && load->rate == 0 && load->expected <= wanted)
         return rebuild_step(load, SLICE("START"));
-    if (load->expected > wanted) wanted = load->expected;
+    /* With room for the adds that arrive meanwhile and afterwards. */
+    if (load->expected > wanted) wanted = load->expected + load->expected / 2;
     struct label capacity = text_integer(load->capacity ? load->capacity : wanted);
     struct label rate =
         text_double(load->rate > 0 ? load->rate : stats_double(stats, "error_rate"));
@@ -128,7 +129,11 @@ static bool send_batch(struct load *load) {
     struct slice key = slice_of(load->key);
     struct request_words words =
         WORDS(slice_of(load->kind->insert), key, SLICE("NOCREATE"), SLICE("ITEMS"));
-    if (load->kind == &kinds[BLOOMERY_COUNTING]) words.argc = 2;
+    if (load->kind == &kinds[BLOOMERY_COUNTING]) {
+        /* CBF.MADD has no NOCREATE, and would start afresh if the filter had gone. */
+        if (!kind_of_filter(&load->connection, load->key)) return false;
+        words.argc = 2;
+    }
     connection_queue_items(&load->connection,
                            load->rebuild ? WORDS(SLICE("BF.REBUILD"), key, SLICE("ADD")) : words,
                            load->lines->items, load->lines->count);

@@ -32,6 +32,7 @@ static const struct {
     [OPTION_USER] = {"user", 0, "NAME", "ACL user"},
     [OPTION_PASS] = {"pass", 'a', "PASSWORD", "or set REDISCLI_AUTH, which ps does not show"},
     [OPTION_ASKPASS] = {"askpass", 0, NULL, "ask for the password on the terminal"},
+    [OPTION_NO_AUTH_WARNING] = {"no-auth-warning", 0, NULL, "redis-cli's; accepted and ignored"},
     [OPTION_TIMEOUT] = {"timeout", 't', "SECONDS", "for each wait; 60 by default, 0 for none"},
     [OPTION_TLS] = {"tls", 0, NULL, "connect with TLS"},
     [OPTION_CACERT] = {"cacert", 0, "FILE", "trusted certificates, in place of the system's"},

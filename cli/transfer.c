@@ -1,6 +1,7 @@
 /* bloomery-tool export and import. Chunks pass through one at a time, unread. */
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -93,17 +94,18 @@ static bool download(struct transfer *transfer, FILE *stream) {
     return saved;
 }
 
-/* A device, a named pipe or a link is written through, since renaming would replace it. */
+/* A device, a named pipe or a link to nothing is written through: renaming would replace it. */
 static bool download_to_file(struct transfer *transfer) {
+    char resolved[PATH_MAX];
+    const char *path = realpath(transfer->path, resolved) ? resolved : transfer->path;
     struct stat old;
-    bool exists = lstat(transfer->path, &old) == 0, direct = exists && !S_ISREG(old.st_mode);
-    if (!name_draft(transfer, transfer->path)) return false;
-    FILE *stream = direct ? fopen(transfer->path, "wb") : fopen(transfer->draft.data, "wbx");
+    bool exists = lstat(path, &old) == 0, direct = exists && !S_ISREG(old.st_mode);
+    if (!name_draft(transfer, path)) return false;
+    FILE *stream = direct ? fopen(path, "wb") : fopen(transfer->draft.data, "wbx");
     if (!stream) return cannot_write(transfer);
     if (exists && !direct) fchmod(fileno(stream), old.st_mode & ACCESSPERMS);
     bool saved = download(transfer, stream);
-    if (saved && !direct &&
-        (fsync(fileno(stream)) != 0 || rename(transfer->draft.data, transfer->path) != 0))
+    if (saved && !direct && (fsync(fileno(stream)) != 0 || rename(transfer->draft.data, path) != 0))
         saved = cannot_write(transfer);
     if (fclose(stream) != 0 && saved) saved = cannot_write(transfer);
     if (!saved && !direct) unlink(transfer->draft.data);
@@ -112,6 +114,7 @@ static bool download_to_file(struct transfer *transfer) {
 
 void run_export(const struct options *options) {
     struct transfer transfer = transfer_of(options);
+    transfer.piped |= strcmp(transfer.path, "/dev/stdout") == 0; /* Or the report would join it. */
     if (transfer.piped && (isatty(STDOUT_FILENO) || options->values[OPTION_JSON])) {
         fail(EXIT_USAGE, "a dump is binary, so it cannot go to a terminal or along with --json");
         return;
@@ -139,7 +142,9 @@ static bool upload(struct transfer *transfer) {
     struct dump_file *file = &transfer->file;
     struct slice draft = buffer_slice(&transfer->draft);
     while (was_read(transfer, dump_file_next(file)) && outcome_may_continue()) {
-        if (file->iterator == 0) return true;
+        if (file->iterator == 0)
+            return getc(file->stream) == EOF ||
+                   fail(EXIT_FAILED, "more data follows the filter; import one dump at a time");
         struct label position = text_integer((uint64_t)file->iterator);
         transfer->bytes += file->size;
         if (!connection_do(&transfer->connection, REDIS_REPLY_STATUS,

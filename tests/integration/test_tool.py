@@ -7,6 +7,7 @@ import select
 import shlex
 import signal
 import sys
+from functools import partial
 
 from harness import PATIENCE, ROOT, wait_until
 from tool_support import FAILED, NEGATIVE, USAGE, ToolTest, lines_of
@@ -159,6 +160,16 @@ class LoadTest(ServedTest):
         self.assert_fails(FAILED, "only Bloom filters", "load", "cuckoo", "--rebuild")
         self.assert_fails(FAILED, "no filter 'none'", "load", "none", "--rebuild")
 
+    def test_a_filter_that_is_lost_meanwhile_fails_the_load(self):
+        for kind, prefix in ("bloom", "BF"), ("counting", "CBF"), ("cuckoo", "CF"):
+            process = self.spawn("load", kind, "--kind", kind)
+            process.stdin.write(b"first\n")
+            process.stdin.flush()
+            wait_until(partial(self.client, f"{prefix}.EXISTS", kind, "first"))
+            self.client("DEL", kind)
+            process.communicate(b"second\n", PATIENCE)
+            self.assertEqual((process.returncode, self.client("EXISTS", kind)), (FAILED, 0), kind)
+
     def test_a_terminal_gets_a_progress_bar(self):
         screen, terminal = pty.openpty()
         self.addCleanup(os.close, screen)
@@ -188,12 +199,12 @@ class RebuildTest(ServedTest):
         (row,) = self.json("status")
         self.assertEqual((row["capacity"], row["error_rate"]), (5000, 0.0001))
 
-    def test_the_replacement_is_sized_for_the_file(self):
+    def test_the_replacement_is_sized_for_the_file_with_room_for_later_adds(self):
         self.assertTrue(
             self.json("load", "k", self.file(lines_of(range(3000))), "--rebuild")["rebuilt"]
         )
         (row,) = self.json("status")
-        self.assertEqual((row["capacity"], row["layers"], row["error_rate"]), (3000, 1, 0.001))
+        self.assertEqual((row["capacity"], row["layers"], row["error_rate"]), (4500, 1, 0.001))
 
     def test_a_command_starts_after_the_rebuild_does(self):
         add = f"harness.Client({self.server.port})('BF.ADD', 'k', 'first')"

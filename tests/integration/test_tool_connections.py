@@ -18,7 +18,7 @@ class ConnectionTest(ToolTest):
         self.client("ACL", "SETUSER", "reader", "on", ">secret", "~k", "+@all", "-@write")
         self.client("SELECT", 2)
         self.client("BF.ADD", "k", "x")
-        self.assert_reaches("-h", "localhost", "-a", "p@ss/word", "-n", 2)
+        self.assert_reaches("-h", "localhost", "-a", "p@ss/word", "--no-auth-warning", "-n", 2)
         self.assert_reaches("-n2", env={"REDISCLI_AUTH": "p@ss/word"})
         self.assert_reaches(
             "-n2", "--user", "reader", "--pass", "secret", env={"REDISCLI_AUTH": "no"}

@@ -35,6 +35,13 @@ class TransferTest(ToolTest):
         self.tool("import", "copy", "-", stdin=self.tool("export", "big", "-"))
         self.assertTrue(all(self.client("BF.MEXISTS", "copy", *range(5000))))
 
+    def test_a_stream_holds_one_dump_and_nothing_else(self):
+        self.client("BF.ADD", "k", "x")
+        dump = self.tool("export", "k", "/dev/stdout")
+        self.assertEqual(dump, self.tool("export", "k", "-"))
+        self.assert_fails(FAILED, "more data follows", "import", "both", "-", stdin=dump + dump)
+        self.assertEqual(self.client("DBSIZE"), 1)
+
     def test_stored_samples_import(self):
         for kind, prefix in KINDS.items():
             self.tool("import", kind, DATA / "exports" / f"{kind}-1.filter")
@@ -80,6 +87,13 @@ class TransferTest(ToolTest):
         self.assertEqual(
             (self.path.read_bytes(), os.listdir(self.scratch)), (b"precious", ["k.filter"])
         )
+        link = self.scratch / "latest"
+        link.symlink_to(self.path.name)
+        self.assert_fails(FAILED, "the server says", "export", "partial", link)
+        self.assertEqual(self.path.read_bytes(), b"precious")
+        self.tool("export", "k", link)
+        self.assertTrue(link.is_symlink())
+        self.assertEqual(self.path.read_bytes(), self.tool("export", "k", "-"))
 
     @needs_peer
     def test_filters_move_from_redisbloom_and_back(self):
