@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "filters/transfer.h"
 #include "server/base/memory.h"
 #include "server/storage/format.h"
 #include "server/storage/inspect.h"
@@ -84,6 +85,19 @@ static void append_block(struct snapshot_encoder *encoder) {
     encoder->block.len = 0;
 }
 
+static void begin_image(struct snapshot_encoder *encoder) {
+    image = EMPTY_BUFFER;
+    uint8_t header[FILE_HEADER_SIZE];
+    file_header_encode(header, FILE_SNAPSHOT, &(struct file_header){.log.number = 2});
+    buffer_append(&image, header, sizeof header);
+    snapshot_encoder_start(encoder, rig.keyspace, append_block);
+}
+
+static void end_image(struct snapshot_encoder *encoder) {
+    snapshot_encoder_stop(encoder);
+    append_record((struct record){RECORD_TYPE_FINISH, &encoder->keys, sizeof encoder->keys});
+}
+
 static uint64_t digest_of_image(struct dice *dice) {
     struct keyspace *keyspace = keyspace_create(16, NULL);
     struct snapshot_loader *loader = snapshot_loader_create(keyspace);
@@ -107,22 +121,35 @@ static void a_snapshot_is_exact_whatever_runs_between_its_steps(void **state) {
         for (int i = 0; round % 10 == 0 && i < 400; i++) rig_run(&rig, "SET filler%d x", i);
         rig_run_mixed(&rig, &dice);
         uint64_t at_cut = keyspace_digest(rig.keyspace);
-        image = EMPTY_BUFFER;
-        uint8_t header[FILE_HEADER_SIZE];
-        file_header_encode(header, FILE_SNAPSHOT, &(struct file_header){.log.number = 2});
-        buffer_append(&image, header, sizeof header);
-
         struct snapshot_encoder encoder;
-        snapshot_encoder_start(&encoder, rig.keyspace, append_block);
+        begin_image(&encoder);
         do rig_run_mixed(&rig, &dice);
         while (!snapshot_encoder_step(&encoder));
-        snapshot_encoder_stop(&encoder);
-        append_record((struct record){RECORD_TYPE_FINISH, &encoder.keys, sizeof encoder.keys});
+        end_image(&encoder);
 
         assert_int_equal(digest_of_image(&dice), at_cut);
         buffer_release(&image);
         journal_flush(&rig.journal);
     }
+}
+
+static void a_snapshot_leaves_out_a_chunk_that_is_loaded_after_its_cut(void **state) {
+    (void)state;
+    log_command("BF.RESERVE large 0.01 100000");
+    uint64_t at_cut = keyspace_digest(rig.keyspace);
+    struct snapshot_encoder encoder;
+    begin_image(&encoder);
+    struct entry *entry = keyspace_peek(rig.keyspace, 0, SLICE("large"));
+    keyspace_will_change(rig.keyspace, entry);
+    uint8_t ones[10000];
+    memset(ones, 0xff, sizeof ones);
+    body_write(entry->value.filter,
+               &(struct body_piece){.offset = 1000, .bytes = ones, .size = sizeof ones});
+    while (!snapshot_encoder_step(&encoder)) continue;
+    end_image(&encoder);
+    assert_int_not_equal(keyspace_digest(rig.keyspace), at_cut);
+    assert_int_equal(digest_of_image(&(struct dice){1}), at_cut);
+    buffer_release(&image);
 }
 
 static void any_flipped_bit_or_cut_in_a_snapshot_is_refused(void **state) {
@@ -313,6 +340,7 @@ static void salvage_admits_a_missing_snapshot(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(a_snapshot_is_exact_whatever_runs_between_its_steps),
+        TEST(a_snapshot_leaves_out_a_chunk_that_is_loaded_after_its_cut),
         TEST(any_flipped_bit_or_cut_in_a_snapshot_is_refused),
         TEST(any_flipped_bit_in_a_log_is_refused_with_its_offset),
         TEST(a_log_cut_at_any_byte_keeps_its_whole_records),
