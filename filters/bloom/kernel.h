@@ -32,11 +32,12 @@ struct bloom_kernel {
 
 extern const struct bloom_kernel bloom_kernel_portable;
 #ifdef __x86_64__
-extern const struct bloom_kernel bloom_kernel_avx2;
+extern const struct bloom_kernel bloom_kernel_avx2, bloom_kernel_avx512;
 #endif
 
 static inline const struct bloom_kernel *bloom_kernel_for_cpu(void) {
 #ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512vbmi2")) return &bloom_kernel_avx512;
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) return &bloom_kernel_avx2;
 #endif
     return &bloom_kernel_portable;
