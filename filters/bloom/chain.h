@@ -42,9 +42,10 @@ void chain_truncate(struct chain *chain, size_t count, struct filter_mem *mem);
 /* Back to one empty layer. Cannot fail. */
 void chain_clear(struct chain *chain, struct chain_rules rules);
 
-/* Hashes a batch and starts fetching what `chain` will be asked first. */
+/* Hashes a batch and prefetches for it. */
 void chain_hash(const struct chain *chain, uint64_t seed, uint8_t hash_size,
                 const struct filter_item *items, size_t count, struct filter_hash *hashes);
+/* Starts fetching for a batch of a few. A larger one is fetched as it is worked on. */
 void chain_prefetch(const struct chain *chain, const struct filter_hash *hashes, size_t count);
 /* Sets marks[position] to `mark` for the pending hashes that the chain matches, and takes them
  * out of `pending`; no pending hash may have that mark yet. */

@@ -33,12 +33,22 @@ struct bloom_kernel {
 extern const struct bloom_kernel bloom_kernel_portable;
 #ifdef __x86_64__
 extern const struct bloom_kernel bloom_kernel_avx2, bloom_kernel_avx512;
+
+static inline bool cpu_has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+}
+
+/* VBMI2 is not used, but marks the CPUs that do not slow down for 512-bit instructions. */
+static inline bool cpu_has_avx512(void) {
+    return cpu_has_avx2() && __builtin_cpu_supports("avx512dq") &&
+           __builtin_cpu_supports("avx512vbmi2");
+}
 #endif
 
 static inline const struct bloom_kernel *bloom_kernel_for_cpu(void) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512vbmi2")) return &bloom_kernel_avx512;
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2")) return &bloom_kernel_avx2;
+    if (cpu_has_avx512()) return &bloom_kernel_avx512;
+    if (cpu_has_avx2()) return &bloom_kernel_avx2;
 #endif
     return &bloom_kernel_portable;
 }

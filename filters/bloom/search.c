@@ -45,29 +45,18 @@ static void fetch_all_layers(const struct chain *chain, struct filter_hash hash)
 }
 
 void chain_prefetch(const struct chain *chain, const struct filter_hash *hashes, size_t count) {
-    const struct bloom_layer *newest = newest_layer(chain);
-    for (size_t i = 0; i < count; i++) {
-        if (count <= SMALL_BATCH)
-            fetch_all_layers(chain, hashes[i]);
-        else
-            fetch_line(newest, hashes[i], newest->salt);
-    }
+    for (size_t i = 0; count <= SMALL_BATCH && i < count; i++) fetch_all_layers(chain, hashes[i]);
 }
 
 /* Flattened so that xxHash's short cases sit in the loop, with their constants hoisted. */
 __attribute__((flatten)) void chain_hash(const struct chain *chain, uint64_t seed,
                                          uint8_t hash_size, const struct filter_item *items,
                                          size_t count, struct filter_hash *hashes) {
-    if (count <= SMALL_BATCH || hash_size != 8) {
-        for (size_t i = 0; i < count; i++) hashes[i] = hash_item(items[i], seed, hash_size);
-        chain_prefetch(chain, hashes, count);
-        return;
-    }
-    const struct bloom_layer newest = *newest_layer(chain);
-    for (size_t i = 0; i < count; i++) {
-        hashes[i] = hash_item(items[i], seed, 8);
-        fetch_line(&newest, hashes[i], newest.salt);
-    }
+    if (hash_size == 8)
+        for (size_t i = 0; i < count; i++) hashes[i] = hash_item(items[i], seed, 8);
+    else
+        for (size_t i = 0; i < count; i++) hashes[i] = hash_item(items[i], seed, 16);
+    chain_prefetch(chain, hashes, count);
 }
 
 static void settle(struct pending *pending, struct selection matched, uint8_t *marks,

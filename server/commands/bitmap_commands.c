@@ -3,6 +3,9 @@
 #include "server/commands/string_access.h"
 #include "server/commands/value_commands.h"
 
+/* A key may be named again and again, so memory alone does not bound BITOP's work. */
+#define MOST_COMBINED_BYTES (UINT64_C(16) << 30)
+
 static uint8_t mask_of(uint64_t offset) {
     return 0x80 >> offset % 8;
 }
@@ -132,6 +135,10 @@ static void combine(struct call *call, enum bits_operation operation, struct sli
         struct entry *target = call_find(call, 2);
         if (target) keyspace_delete(call->keyspace, target);
         reply_integer(call->reply, 0);
+        return;
+    }
+    if (count > MOST_COMBINED_BYTES / size) {
+        reply_error(call->reply, "ERR BITOP's sources times the longest one's size exceed 16 GiB");
         return;
     }
     struct value result;

@@ -2,7 +2,10 @@
 #include "filters/redisbloom/limit.h"
 #include "server/commands/filter_calls.h"
 
-enum { PART = 1024 }; /* Items whose answers are held at a time. */
+enum {
+    PART = 1024, /* Items whose answers are held at a time. */
+    FETCH_AHEAD = 8,
+};
 
 static size_t next_part(size_t count, size_t done) {
     return count - done < PART ? count - done : PART;
@@ -191,13 +194,13 @@ static void add_to_cuckoo(struct call *call, struct entry *entry, const struct s
     reply_outcome(call, entry, FILTER_ITEM_FULL);
 }
 
-/* A full counting filter still takes repeats, so hand it nothing beyond the item that may fill it:
- * the reply ends there, and would not report them. */
-static size_t part_before_full(const struct entry *entry, size_t part) {
-    if (entry->value.type != &counting_type || may_grow(entry)) return part;
-    struct filter_info info = filter_info(entry->value.filter);
-    uint64_t room = info.capacity > info.items ? info.capacity - info.items : 1;
-    return room < part ? room : part;
+/* A full counting filter still takes repeats, so hand it nothing beyond the item that may find it
+ * full: the reply ends there, and would not report them. With saturated counters, any item may. */
+static size_t part_before_full(const struct entry *entry, const struct slice *items, size_t left) {
+    if (entry->value.type != &counting_type || may_grow(entry)) return next_part(left, 0);
+    if (left > FETCH_AHEAD)
+        filter_prefetch(entry->value.filter, *filter_items(items + FETCH_AHEAD));
+    return 1;
 }
 
 /* The array ends early, with the error, at an item that finds a non-scaling filter full. */
@@ -206,7 +209,7 @@ static void add_to_bloom(struct call *call, struct entry *entry, const struct sl
     uint8_t outcomes[PART];
     size_t start = call->reply->out.len, answered = 0;
     for (bool full = false; answered < count && !full;) {
-        size_t part = part_before_full(entry, next_part(count, answered));
+        size_t part = part_before_full(entry, items + answered, count - answered);
         insert(call, entry, items + answered, part, outcomes);
         size_t i = first_refusal(outcomes, part);
         reply_bools(call->reply, outcomes, i);

@@ -128,6 +128,19 @@ class DeletionTest(ServerTest):
         self.assertEqual(client("CF.INSERT", "CF", "ITEMS", "more"), [-1])
         self.assertIsInstance(client("CBF.MADD", "CBF", "more")[0], ReplyError)
 
+    def test_a_batch_stores_nothing_past_the_item_that_saturation_refuses(self):
+        client = self.connect(self.start())
+        client("CBF.RESERVE", "f", 1e-6, 100, "NONSCALING")
+        client("CBF.ADD", "f", "kept")
+        for n in range(1000):
+            if isinstance(client("CBF.MADD", "f", *[n] * 20)[0], ReplyError):
+                break
+            client.pipeline([("CBF.DEL", "f", n)] * 20)
+        before = client("DUMP", "f")
+        [refusal] = client("CBF.MADD", "f", "new", "kept")
+        self.assertIsInstance(refusal, ReplyError)
+        self.assertEqual(client("DUMP", "f"), before)
+
     def test_empty_filters_can_be_dumped(self):
         client = self.connect(self.start())
         client("CF.RESERVE", "CF", 100)

@@ -188,6 +188,11 @@ class Values(ServerTest):
             self.client("BITOP", operation, "out", "a", "b")
             self.assertEqual(self.client("GET", "out"), result.to_bytes(9000, "big"), operation)
 
+    def test_bitop_refuses_to_read_one_large_key_without_end(self):
+        self.client("SETBIT", "a", 2**27, 1)
+        self.assert_error("exceed 16 GiB", self.client, "BITOP", "OR", "out", *["a"] * 2000)
+        self.assertEqual(self.client("EXISTS", "out"), 0)
+
     def test_hscan_returns_every_lasting_field_while_the_hash_grows(self):
         lasting = {b"f%d" % i for i in range(1000)}
         self.client.pipeline(["HSET", "h", field, 1] for field in lasting)

@@ -87,11 +87,19 @@ static void the_portable_kernel_follows_the_format(void **state) {
     check_kernel(&bloom_kernel_portable);
 }
 
-static void the_vector_kernel_follows_the_format(void **state) {
+#ifdef __x86_64__
+static void the_avx2_kernel_follows_the_format(void **state) {
     (void)state;
-    if (bloom_kernel_for_cpu() == &bloom_kernel_portable) skip();
-    check_kernel(bloom_kernel_for_cpu());
+    if (!cpu_has_avx2()) skip();
+    check_kernel(&bloom_kernel_avx2);
 }
+
+static void the_avx512_kernel_follows_the_format(void **state) {
+    (void)state;
+    if (!cpu_has_avx512()) skip();
+    check_kernel(&bloom_kernel_avx512);
+}
+#endif
 
 static void each_choice_of_lanes_is_listed_once(void **state) {
     (void)state;
@@ -106,7 +114,10 @@ static void each_choice_of_lanes_is_listed_once(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_portable_kernel_follows_the_format),
-        cmocka_unit_test(the_vector_kernel_follows_the_format),
+#ifdef __x86_64__
+        cmocka_unit_test(the_avx2_kernel_follows_the_format),
+        cmocka_unit_test(the_avx512_kernel_follows_the_format),
+#endif
         cmocka_unit_test(each_choice_of_lanes_is_listed_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
