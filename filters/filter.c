@@ -2,10 +2,13 @@
  * and records effects. */
 #include "filters/effects.h"
 #include "filters/exclusions.h"
+#include "filters/prefetch.h"
 #include "filters/transfer.h"
 
 /* A full window looks for lapsed exclusions at most this often, since it must try them all. */
 enum { PRUNE_INTERVAL_MS = 1000 };
+/* Covers a Bloom filter with one layer, however it is aligned. */
+enum { HOT_HEADER_SIZE = 256 };
 
 enum filter_status filter_create(const struct filter_params *params, struct filter_mem *mem,
                                  struct filter **out) {
@@ -44,6 +47,10 @@ void filter_lookup(struct filter *filter, const struct filter_item *items, size_
         filter->hits += hits;
     }
     filter->lookups += count;
+}
+
+void filter_prefetch_header(const struct filter *filter) {
+    for (size_t at = 0; at < HOT_HEADER_SIZE; at += 64) prefetch_line((const char *)filter + at);
 }
 
 void filter_prefetch(const struct filter *filter, struct filter_item item) {

@@ -83,6 +83,8 @@ void filter_lookup(struct filter *filter, const struct filter_item *items, size_
                    uint8_t *found);
 /* Starts fetching what a lookup of `item` will read. Only a hint. */
 void filter_prefetch(const struct filter *filter, struct filter_item item);
+/* A hint for an earlier step: starts fetching what filter_prefetch reads. */
+void filter_prefetch_header(const struct filter *filter);
 
 /* Adds in order and sets outcomes[i] to a filter_outcome; a refused item changes nothing and the
  * rest are still tried. Counting and cuckoo filters store one more copy unless `only_absent`. */

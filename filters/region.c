@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "filters/prefetch.h"
+
 /* A write delivers the granules that it touches. Small ones keep random writes cheap. */
 enum { GRANULE = 128, PAGE = 4096 };
 
@@ -88,6 +90,16 @@ static void deliver(const struct region_capture *capture, size_t first, size_t e
         }
         first = stop + 1;
     }
+}
+
+void region_expect_write(const struct region *region, size_t offset) {
+    const struct region_capture *capture = region->capture;
+    size_t granule = offset / GRANULE;
+    if (!capture || !capture->sink || granule < capture->cursor || granule >= capture->granules)
+        return;
+    prefetch_line(&capture->early[granule / 64]);
+    prefetch_line(capture->bytes + granule * GRANULE);
+    prefetch_line(capture->bytes + granule * GRANULE + GRANULE / 2);
 }
 
 void region_deliver_early(struct region *region, size_t offset, size_t size) {

@@ -28,6 +28,8 @@ bool region_copy(struct region *copy, struct filter_mem *mem, const struct regio
 /* Leaves an empty region. A running capture keeps the bytes until it ends. */
 void region_release(struct region *region, struct filter_mem *mem);
 
+/* A hint, while there is a capture: starts fetching what region_will_write will read. */
+void region_expect_write(const struct region *region, size_t offset);
 void region_deliver_early(struct region *region, size_t offset, size_t size);
 
 static inline void region_will_write(struct region *region, size_t offset, size_t size) {

@@ -95,10 +95,14 @@ void chain_find(const struct chain *chain, struct pending *pending, uint8_t *mar
 static void announce_writes(struct bloom_layer *layer, struct selection selection) {
     uint64_t salt = layer->salt;
     for (unsigned visit = 0; visit < layer->shape.visits; visit++, salt = probe_next_salt(salt)) {
+        size_t offsets[FILTER_BATCH];
         for (size_t i = 0; i < selection.count; i++) {
             uint64_t key = probe_key(selection.hashes[selection.positions[i]], salt);
-            region_will_write(&layer->bits, probe_offset(key, layer->shape.lines), LINE_SIZE);
+            offsets[i] = probe_offset(key, layer->shape.lines);
+            region_expect_write(&layer->bits, offsets[i]);
         }
+        for (size_t i = 0; i < selection.count; i++)
+            region_will_write(&layer->bits, offsets[i], LINE_SIZE);
     }
 }
 

@@ -3,6 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "filters/prefetch.h"
 #include "server/base/memory.h"
 #include "server/base/random.h"
 
@@ -99,6 +100,29 @@ struct table_node *table_find(const struct table *table, struct slice key) {
     while (node && !(node->hash == hash && slice_equals(table_key(table, node), key)))
         node = node->next;
     return node;
+}
+
+static const struct table_node *fetched(const struct table *table, const struct table_node *node) {
+    if (!node) return NULL;
+    prefetch_line(node);
+    prefetch_line((const char *)node + table->key_offset);
+    return node;
+}
+
+void table_guess(const struct table *table, const struct slice *keys, size_t count,
+                 const struct table_node **nodes) {
+    uint32_t hashes[TABLE_GUESSES];
+    for (size_t i = 0; i < count; i++)
+        prefetch_line(bucket_for(table, hashes[i] = table_hash(keys[i])));
+    for (size_t i = 0; i < count; i++) nodes[i] = fetched(table, *bucket_for(table, hashes[i]));
+    for (bool moved = true; moved;) {
+        moved = false;
+        for (size_t i = 0; i < count; i++) {
+            if (!nodes[i] || nodes[i]->hash == hashes[i]) continue;
+            nodes[i] = fetched(table, nodes[i]->next);
+            moved = true;
+        }
+    }
 }
 
 void table_insert(struct table *table, struct table_node *node, struct slice key) {

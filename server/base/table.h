@@ -24,6 +24,11 @@ void table_release(struct table *table);
 /* Seeded at random for each process. */
 uint32_t table_hash(struct slice key);
 struct table_node *table_find(const struct table *table, struct slice key);
+enum { TABLE_GUESSES = 32 };
+/* For prefetching: the node that each of up to TABLE_GUESSES keys most likely has, or NULL. It
+ * compares hashes only, and overlaps the keys' cache misses. */
+void table_guess(const struct table *table, const struct slice *keys, size_t count,
+                 const struct table_node **nodes);
 /* Copies `key`, which must be new, to its place after the node. Cannot fail: without memory the
  * table only gets slower. */
 void table_insert(struct table *table, struct table_node *node, struct slice key);

@@ -44,8 +44,9 @@ struct command {
     /* Optional, for `name key item` commands. Answers a pipeline's run of them on one key in one
      * go, exactly as `run` would one by one; `call` is the first. */
     void (*run_fused)(struct call *call, const struct slice *items, size_t count);
-    /* Optional. A hint that this request will run soon. */
-    void (*prefetch)(const struct keyspace *keyspace, unsigned db, const struct request *request);
+    /* Optional. A hint that these requests, TABLE_GUESSES at most, will run soon. The first is of
+     * this command; the rest may be anything. */
+    void (*prefetch)(const struct call *call, const struct request *requests, size_t count);
 };
 
 /* `group` is for COMMAND DOCS and also names an ACL category: "bloom", "string", "keyspace"... */

@@ -11,7 +11,7 @@
 enum {
     TIME_SHARE_US = 1000,
     OUTPUT_SHARE = 1 << 20,
-    LOOKAHEAD = 12, /* Requests. About as many cache misses as a core can overlap. */
+    LONG_RUN = 12, /* Requests on one key that overlap their cache misses without help. */
     HALTED = SESSION_BLOCKED | SESSION_FLUSHING | SESSION_CLOSING | SESSION_KILLED,
     UNFUSABLE = SESSION_IN_MULTI | SESSION_SILENT | SESSION_SKIP_NEXT | SESSION_UPSTREAM,
 };
@@ -234,17 +234,10 @@ static size_t gather_run(const struct pipeline *pipeline, size_t at, struct slic
     return length;
 }
 
-static void prefetch_after(struct pipeline *pipeline, size_t at) {
-    const struct call *call = &pipeline->call;
-    size_t end = at + LOOKAHEAD < pipeline->count ? at + LOOKAHEAD : pipeline->count;
-    if (pipeline->prefetched <= at) pipeline->prefetched = at + 1;
-    for (; pipeline->prefetched < end; pipeline->prefetched++) {
-        const struct request *request = &pipeline->requests[pipeline->prefetched];
-        const struct command_entry *command =
-            request->argc == 3 ? dispatcher_find(call->dispatcher, request->argv[0]) : NULL;
-        if (command && command->row.prefetch)
-            command->row.prefetch(call->keyspace, call->session->db, request);
-    }
+static void prefetch_from(struct pipeline *pipeline, size_t at) {
+    size_t count = pipeline->count - at < TABLE_GUESSES ? pipeline->count - at : TABLE_GUESSES;
+    pipeline->prefetched = at + count;
+    pipeline->call.command->prefetch(&pipeline->call, pipeline->requests + at, count);
 }
 
 static void account_time(struct pipeline *pipeline, struct command_entry *command, size_t count) {
@@ -282,7 +275,8 @@ static size_t run_next(struct pipeline *pipeline, size_t at) {
     struct slice items[REQUEST_BATCH_SIZE];
     bool fusable = command->row.run_fused && !(session->flags & UNFUSABLE);
     size_t count = fusable ? gather_run(pipeline, at, items) : 1;
-    if (command->row.prefetch && count < LOOKAHEAD) prefetch_after(pipeline, at + count - 1);
+    if (command->row.prefetch && count < LONG_RUN && at >= pipeline->prefetched)
+        prefetch_from(pipeline, at);
     if ((flags & CMD_GROWS) && call->settings->maxmemory_policy != EVICT_NOTHING &&
         !(session->flags & SESSION_UPSTREAM) && !call->dispatcher->gates[GATE_BUSY] &&
         !call->dispatcher->gates[GATE_READ_ONLY])

@@ -50,8 +50,7 @@ void filter_cmd_madd(struct call *call);
 void filter_cmd_exists(struct call *call);
 void filter_cmd_exists_fused(struct call *call, const struct slice *items, size_t count);
 void filter_cmd_mexists(struct call *call);
-void filter_cmd_prefetch(const struct keyspace *keyspace, unsigned db,
-                         const struct request *request);
+void filter_cmd_prefetch(const struct call *call, const struct request *requests, size_t count);
 void filter_cmd_count(struct call *call);
 void filter_cmd_del(struct call *call);
 void filter_cmd_clear(struct call *call);

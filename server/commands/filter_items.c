@@ -51,11 +51,26 @@ void filter_cmd_mexists(struct call *call) {
     look_up(call, entry, call->argv + 2, call->argc - 2);
 }
 
-void filter_cmd_prefetch(const struct keyspace *keyspace, unsigned db,
-                         const struct request *request) {
-    const struct entry *entry = keyspace_peek(keyspace, db, request->argv[1]);
-    if (entry && value_is_filter(&entry->value))
-        filter_prefetch(entry->value.filter, *filter_items(&request->argv[2]));
+/* Key, filter and bits each lead to the next, so every step is taken for all requests at once. */
+void filter_cmd_prefetch(const struct call *call, const struct request *requests, size_t count) {
+    struct slice keys[TABLE_GUESSES], items[TABLE_GUESSES];
+    size_t named = 0, found = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (requests[i].argc != 3) continue;
+        keys[named] = requests[i].argv[1];
+        items[named++] = requests[i].argv[2];
+    }
+    if (named < 2) return;
+    const struct table_node *nodes[TABLE_GUESSES];
+    const struct filter *filters[TABLE_GUESSES];
+    keyspace_guess(call->keyspace, call->session->db, keys, named, nodes);
+    for (size_t i = 0; i < named; i++) {
+        const struct entry *entry = (const struct entry *)nodes[i];
+        if (!entry || !value_is_filter(&entry->value)) continue;
+        filter_prefetch_header(filters[found] = entry->value.filter);
+        items[found++] = items[i];
+    }
+    for (size_t i = 0; i < found; i++) filter_prefetch(filters[i], *filter_items(&items[i]));
 }
 
 void filter_cmd_count(struct call *call) {

@@ -62,6 +62,11 @@ struct entry *keyspace_peek(const struct keyspace *keyspace, unsigned db, struct
     return (struct entry *)table_find(&keyspace->databases[db].keys, key);
 }
 
+void keyspace_guess(const struct keyspace *keyspace, unsigned db, const struct slice *keys,
+                    size_t count, const struct table_node **nodes) {
+    table_guess(&keyspace->databases[db].keys, keys, count, nodes);
+}
+
 struct entry *keyspace_find(struct keyspace *keyspace, unsigned db, struct slice key) {
     struct entry *entry = keyspace_peek(keyspace, db, key);
     if (!entry || !keyspace_is_due(keyspace, entry->expires_ms)) return entry;

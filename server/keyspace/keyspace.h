@@ -50,6 +50,9 @@ static inline struct slice entry_key(const struct entry *entry) {
 struct entry *keyspace_find(struct keyspace *keyspace, unsigned db, struct slice key);
 /* The same with no side effect, so it may return a key past its time. */
 struct entry *keyspace_peek(const struct keyspace *keyspace, unsigned db, struct slice key);
+/* As table_guess; each node is an entry. */
+void keyspace_guess(const struct keyspace *keyspace, unsigned db, const struct slice *keys,
+                    size_t count, const struct table_node **nodes);
 
 /* Stores `value` under `key`, replacing what was there, and takes it over even on failure (NULL:
  * no memory, nothing changed). `blank` is as for value_write. */

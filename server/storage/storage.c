@@ -136,6 +136,7 @@ struct storage *storage_open_disk(uv_loop_t *loop, struct dispatcher *dispatcher
         storage_close(storage);
         return NULL;
     }
+    worker_run_in_background(storage->snapshot_worker);
     list_append(&dispatcher->journal->subscribers, &storage->subscriber.link);
     storage_register_commands(storage);
     tick_soon(storage);

@@ -1,5 +1,7 @@
 #include "server/storage/worker.h"
 
+#include <pthread.h>
+
 #include "server/base/memory.h"
 
 struct worker {
@@ -93,6 +95,10 @@ void worker_stop(struct worker *worker) {
     uv_mutex_unlock(&worker->lock);
     uv_thread_join(&worker->thread);
     uv_close((uv_handle_t *)&worker->wake_loop, on_closed);
+}
+
+void worker_run_in_background(struct worker *worker) {
+    pthread_setschedparam(worker->thread, SCHED_BATCH, &(struct sched_param){0});
 }
 
 void worker_submit(struct worker *worker, struct job *job) {

@@ -1,17 +1,19 @@
 """The measurements that are not plain throughput: memory, snapshots, restarts and replicas."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import throughput
 import workloads
 from harness import Client, ReplyError, wait_until
-from rig import OURS, BenchError, Rig, Subject, proc_bytes, sample_of
+from rig import OURS, BenchError, Rig, Sample, Subject, proc_bytes, sample_of
 from workloads import KEY, MILLION, RATE, Command, Dataset
 
 Figures = dict[str, float]
@@ -80,32 +82,53 @@ def start_snapshot(subject: Subject) -> None:
             raise
 
 
-def snapshot(reserve: Command, add: Command, rig: Rig, subject: Subject) -> Figures:
-    capacity = fill_sized(rig, subject, reserve, add, 500 * MEGABYTE)
-    use_all_cores(rig, subject)
-    size, before, forked = subject("MEMORY", "USAGE", KEY), subject.memory(), 0
-    Path(f"/proc/{subject.process.pid}/clear_refs").write_text("5")  # Resets VmHWM.
-    ids = {"first": throughput.NEVER_ADDED, "span": capacity * 9 // 10}
-    with rig.loading(subject, add, batch=100, pipeline=8, connections=8, **ids) as load:
-        time.sleep(0.2)
-        started = time.monotonic()
-        start_snapshot(subject)
-        saves = subject.info("persistence").get("rdb_saves")
-        # Under this load one snapshot may follow another at once.
-        while subject.is_saving() and subject.info("persistence").get("rdb_saves") == saves:
-            forked = max(forked, forked_memory(subject))
-            time.sleep(0.1)
-        seconds = time.monotonic() - started
-        load.terminate()
-        sample = sample_of(load)
+def wait_for_snapshot(subject: Subject) -> int:
+    """Takes one, and gives the most memory that a forked child held meanwhile."""
+    start_snapshot(subject)
+    saves, forked = subject.info("persistence").get("rdb_saves"), 0
+    # Under this load one snapshot may follow another at once.
+    while subject.is_saving() and subject.info("persistence").get("rdb_saves") == saves:
+        forked = max(forked, forked_memory(subject))
+        time.sleep(0.1)
     if subject.info("persistence")["rdb_last_bgsave_status"] != "ok":
         raise BenchError("the snapshot failed")
+    return forked
+
+
+def snapshot(reserve: Command, add: Command, rig: Rig, subject: Subject) -> Figures:
+    """Each snapshot is followed by as long a time without one, to show the machine's own pauses."""
+    capacity = fill_sized(rig, subject, reserve, add, 500 * MEGABYTE)
+    use_all_cores(rig, subject)
+    size, before = subject("MEMORY", "USAGE", KEY), subject.memory()
+    Path(f"/proc/{subject.process.pid}/clear_refs").write_text("5")  # Resets VmHWM.
+    span = capacity * 9 // 10 // (2 * rig.runs)
+    firsts = itertools.count(throughput.NEVER_ADDED, span)
+    forked, seconds, saving, calm = [0], [], [], []
+
+    def under_load(action: Callable[[], object]) -> tuple[float, Sample]:
+        shape = {"batch": 100, "pipeline": 8, "connections": 8}
+        with rig.loading(subject, add, first=next(firsts), span=span, **shape) as load:
+            time.sleep(0.05)
+            taken = seconds_for(action)
+            load.terminate()
+            return taken, sample_of(load)
+
+    for _ in range(rig.runs):
+        taken, sample = under_load(lambda: forked.append(wait_for_snapshot(subject)))
+        seconds.append(taken)
+        saving.append(sample)
+        subject.settle()
+        calm.append(under_load(partial(time.sleep, taken))[1])
+        subject.settle()
     return {
         "size": size,
-        "seconds": seconds,
-        "memory_ratio": (subject.memory("VmHWM") + forked) / before,
-        "pause_ns": sample["max_ns"],
-        "items_per_second": sample["items"] / sample["wall_ns"] * 1e9,
+        "seconds": median(seconds),
+        "memory_ratio": (subject.memory("VmHWM") + max(forked)) / before,
+        "pause_ns": median(sample["max_ns"] for sample in saving),
+        "worst_pause_ns": max(sample["max_ns"] for sample in saving),
+        "calm_pause_ns": median(sample["max_ns"] for sample in calm),
+        "worst_calm_pause_ns": max(sample["max_ns"] for sample in calm),
+        "items_per_second": median(s["items"] / s["wall_ns"] * 1e9 for s in saving),
     }
 
 

@@ -118,15 +118,21 @@ def memory_table(results: Results) -> str:
     return table(["Server", "Idle, MB", "A connection, bytes", "A small filter, bytes"], lines)
 
 
+def waits(median_ns: float, worst_ns: float) -> str:
+    return f"{figure(median_ns / 1e6)} (worst {figure(worst_ns / 1e6)})"
+
+
 def snapshot_table(results: Results) -> str:
-    header = ["Filter", "Server", "MB", "Peak memory", "Longest pause, ms", "Seconds", "M adds/s"]
+    header = ["Filter", "Server", "MB", "Peak memory", "Longest wait, ms", "With no snapshot"]
+    header += ["Seconds", "M adds/s"]
     lines = [
         [
             kind.capitalize(),
             LABELS[name],
             figure(got["size"] / 1e6),
             f"{got['memory_ratio']:.2f} times",
-            figure(got["pause_ns"] / 1e6),
+            waits(got["pause_ns"], got["worst_pause_ns"]),
+            waits(got["calm_pause_ns"], got["worst_calm_pause_ns"]),
             figure(got["seconds"]),
             figure(got["items_per_second"] / 1e6),
         ]
