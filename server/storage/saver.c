@@ -7,7 +7,7 @@
 #include "server/base/log.h"
 #include "server/base/random.h"
 
-enum { STEP_US = 1000 };
+enum { STEP_US = 500 };
 
 /* Bytes queued for the disk. Steps fill the queue to the first mark. Writes to what has not been
  * saved yet add to it; past the second mark their replies are held, which slows their clients.

@@ -36,7 +36,7 @@ void saver_init(struct saver *saver, struct keyspace *keyspace, struct journal *
 bool saver_is_active(const struct saver *saver);
 /* Whether saver_step would do something now. */
 bool saver_has_work(const struct saver *saver);
-/* Works for about a millisecond. Never call it from inside a command. */
+/* Works for about half a millisecond. Never call it from inside a command. */
 void saver_step(struct saver *saver);
 /* Whether writes are copying bytes faster than the disk takes them. */
 bool saver_is_behind(const struct saver *saver);

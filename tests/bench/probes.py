@@ -69,8 +69,8 @@ def memory(rig: Rig, subject: Subject) -> Figures:
 def forked_memory(subject: Subject) -> int:
     """What the server's child processes hold that it does not share with them."""
     pid = subject.process.pid
-    children = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, text=True).stdout
-    rollups = [f"/proc/{child}/smaps_rollup" for child in children.split()]
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    rollups = [f"/proc/{child}/smaps_rollup" for child in children]
     return sum(proc_bytes(rollup, "Private_Dirty") for rollup in rollups)
 
 
