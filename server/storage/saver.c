@@ -5,14 +5,27 @@
 
 #include "server/base/clock.h"
 #include "server/base/log.h"
+#include "server/base/memory.h"
 #include "server/base/random.h"
 
 enum { STEP_US = 500 };
 
-/* Bytes queued for the disk. Steps fill the queue to the first mark. Writes to what has not been
- * saved yet add to it; past the second mark their replies are held, which slows their clients.
- * Only a burst from many clients at once, or one vast write, reaches the third and waits. */
-enum { QUEUE_TARGET = 4 << 20, QUEUE_SOFT_LIMIT = 8 << 20, QUEUE_HARD_LIMIT = 24 << 20 };
+/* Bytes queued for the disk. Steps fill the queue to the target. Writes to what has not been
+ * saved yet add to it; past the soft limit their replies are held, which slows their clients.
+ * Only a burst from many clients at once, or one vast write, uses up the reserve too and waits. */
+enum {
+    QUEUE_TARGET = 4 << 20,
+    LEAST_SOFT_LIMIT = 8 << 20,
+    MOST_SOFT_LIMIT = 64 << 20,
+    QUEUE_RESERVE = 16 << 20,
+};
+
+/* A twentieth of the memory in use, which rides out a disk's short stalls. */
+static size_t soft_limit(void) {
+    size_t share = memory_used() / 20;
+    if (share < LEAST_SOFT_LIMIT) return LEAST_SOFT_LIMIT;
+    return share < MOST_SOFT_LIMIT ? share : MOST_SOFT_LIMIT;
+}
 
 void saver_init(struct saver *saver, struct keyspace *keyspace, struct journal *journal,
                 struct write_log *log, struct worker *worker) {
@@ -40,7 +53,7 @@ static void prepare(struct saver *saver) {
 
 static void emit_block(struct snapshot_encoder *encoder) {
     struct saver *saver = CONTAINER_OF(encoder, struct saver, encoder);
-    while (saver->file.queued > QUEUE_HARD_LIMIT) worker_wait(saver->file.worker);
+    while (saver->file.queued > soft_limit() + QUEUE_RESERVE) worker_wait(saver->file.worker);
     snapshot_file_write(&saver->file, &encoder->block);
 }
 
@@ -166,7 +179,7 @@ void saver_step(struct saver *saver) {
 }
 
 bool saver_is_behind(const struct saver *saver) {
-    return saver->file.queued > QUEUE_SOFT_LIMIT;
+    return saver->file.queued > LEAST_SOFT_LIMIT && saver->file.queued > soft_limit();
 }
 
 void saver_cancel(struct saver *saver) {

@@ -14,7 +14,7 @@ struct worker {
     uv_mutex_t lock; /* Guards the rest. */
     uv_cond_t changed;
     struct list waiting, finished;
-    bool stopping;
+    bool stopping, background;
 };
 
 static struct job *take_first(struct list *jobs) {
@@ -33,6 +33,7 @@ static void work(void *argument) {
             uv_cond_wait(&worker->changed, &worker->lock);
             continue;
         }
+        bool yields = worker->background;
         uv_mutex_unlock(&worker->lock);
         job->run(job);
         uv_mutex_lock(&worker->lock);
@@ -40,6 +41,7 @@ static void work(void *argument) {
         uv_mutex_unlock(&worker->lock);
         uv_cond_broadcast(&worker->changed);
         uv_async_send(&worker->wake_loop);
+        if (yields) sched_yield();
         uv_mutex_lock(&worker->lock);
     }
     uv_mutex_unlock(&worker->lock);
@@ -99,6 +101,9 @@ void worker_stop(struct worker *worker) {
 
 void worker_run_in_background(struct worker *worker) {
     pthread_setschedparam(worker->thread, SCHED_BATCH, &(struct sched_param){0});
+    uv_mutex_lock(&worker->lock);
+    worker->background = true;
+    uv_mutex_unlock(&worker->lock);
 }
 
 void worker_submit(struct worker *worker, struct job *job) {

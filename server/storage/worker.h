@@ -19,7 +19,7 @@ struct worker *worker_start(uv_loop_t *loop, void (*progressed)(void *context), 
 /* Finishes every job first. The memory goes once the loop has run. Accepts NULL. */
 void worker_stop(struct worker *worker);
 
-/* For long jobs: waking the worker will not push another thread off its core. Best effort. */
+/* Makes it give way to other threads when it wakes and between jobs, for when cores are few. */
 void worker_run_in_background(struct worker *worker);
 
 void worker_submit(struct worker *worker, struct job *job);
