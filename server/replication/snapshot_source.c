@@ -1,19 +1,27 @@
 #include "server/replication/snapshot_source.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "server/base/memory.h"
 #include "server/storage/copies.h"
 
 enum { PIECE_SIZE = 512 * 1024 };
 
-static void on_file_closed(uv_fs_t *request) {
-    uv_fs_req_cleanup(request);
-    memory_free(request->data);
+static void run_close(uv_work_t *work) {
+    close(((struct snapshot_source *)work->data)->file);
 }
 
+static void on_file_closed(uv_work_t *work, int status) {
+    (void)status;
+    memory_free(work->data);
+}
+
+/* Off the loop, since the last close of a replaced snapshot frees all its blocks. Not by
+ * uv_fs_close, whose raw system call hides from TSan that the descriptor may be reused. */
 static void close_file(struct snapshot_source *source) {
-    uv_fs_close(source->loop, &source->request, source->file, on_file_closed);
+    source->closing.data = source;
+    uv_queue_work(source->loop, &source->closing, run_close, on_file_closed);
 }
 
 static void on_read(uv_fs_t *request) {

@@ -14,6 +14,7 @@ struct snapshot_source {
 
     uv_loop_t *loop;
     uv_fs_t request;
+    uv_work_t closing;
     int file;
     bool reading;
     void (*ready)(void *context); /* NULL once closed. */
