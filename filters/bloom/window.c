@@ -112,7 +112,7 @@ static uint64_t planned_size(const struct filter_params *params) {
 }
 
 static void reuse(struct window *window, struct slice *slice, uint64_t period) {
-    if (slice->chain.layers[0].items > 0) window->base.generation++;
+    if (slice->chain.layers[0].items > 0 || slice->chain.count > 1) window->base.generation++;
     chain_clear(&slice->chain, rules_of(window));
     slice->period = period;
     slice->renewed = 0;
@@ -210,7 +210,9 @@ static void insert(struct filter *filter, const struct filter_hash *hashes, size
     struct window *window = (struct window *)filter;
     size_t place = window->insert_period % window->ring_size;
     struct slice *slice = &window->ring[place];
-    if (slice->period < window->insert_period) begin_period(window, slice);
+    /* Lookups skip a slice that counts no items, so bits forged into one must not answer an add. */
+    if (slice->period < window->insert_period || slice->chain.layers[0].items == 0)
+        begin_period(window, slice);
     size_t layers = slice->chain.count;
     chain_insert(&slice->chain, rules_of(window), hashes, count, outcomes);
     if (slice->chain.count > layers) filter->generation++; /* The list of regions has shifted. */

@@ -99,6 +99,7 @@ static struct repeats_key key_of(const struct cuckoo_table *table, struct cuckoo
 static enum filter_outcome add_repeat(struct cuckoo *cuckoo, struct cuckoo_layer *layer,
                                       struct cuckoo_place place) {
     struct repeats_key key = key_of(&layer->table, place);
+    layer->swept = 0; /* A forged header can call a table swept that is not empty. */
     if (repeats_add(&layer->repeats, key)) return FILTER_ITEM_ADDED;
     /* A filter that never grows takes more counters only to hold the items it was reserved for. */
     if (!growth_allowed(&cuckoo->settings.growth) &&

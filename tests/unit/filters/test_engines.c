@@ -311,6 +311,26 @@ static int reset_mem(void **state) {
     return 0;
 }
 
+/* A forged dump can pair any header with any bytes. */
+static void adds_hold_when_the_counts_deny_the_contents(void **state) {
+    (void)state;
+    enum { IDS = 40 };
+    struct filter *filled = filter_made(params, &mem.mem), *forged = filter_made(params, &mem.mem);
+    ids_add(filled, 0, IDS, NULL);
+    struct region *bytes = filter_region(forged, 0);
+    memcpy(bytes->bytes, filter_region(filled, 0)->bytes, bytes->size);
+    struct filter *replayed = filter_copied(forged);
+    struct tape tape = tape_make();
+    ids_add(forged, 0, IDS, &tape.journal);
+    ids_assert_present(forged, 0, IDS);
+    tape_play(&tape, replayed);
+    assert_same_state(forged, replayed);
+    tape_release(&tape);
+    filter_destroy(filled);
+    filter_destroy(forged);
+    filter_destroy(replayed);
+}
+
 #define TEST(test) cmocka_unit_test_setup(test, reset_mem)
 
 int main(void) {
@@ -327,6 +347,7 @@ int main(void) {
         TEST(a_failed_allocation_leaves_the_filter_intact),
         TEST(a_batch_short_of_memory_replays_as_it_ran),
         TEST(a_cut_or_newer_header_is_refused),
+        TEST(adds_hold_when_the_counts_deny_the_contents),
     };
     int failures = 0;
     for (size_t i = 0; i < SPECIMEN_COUNT; i++) {
