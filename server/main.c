@@ -74,6 +74,7 @@ static void close_parts(struct parts *parts) {
     tls_destroy(service->tls);
     scripting_close(parts->scripting);
     admin_close(service->admin);
+    chunk_commands_release();
     dispatcher_destroy(service->dispatcher);
     monitor_destroy(parts->monitor);
     acl_destroy(parts->acl);

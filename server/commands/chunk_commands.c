@@ -145,13 +145,17 @@ static const struct command counting_rows[] = {
 static const struct command cuckoo_rows[] = {
     SCANDUMP_ROW("cf", FILTER_CUCKOO), LOADCHUNK_ROW("cf", FILTER_CUCKOO), {0}};
 
+static struct chunk_dumps dumps;
+
 void chunk_commands_register(struct dispatcher *dispatcher) {
     static const struct command_family families[] = {
         {"bloom", bloom_rows}, {"counting", counting_rows}, {"cuckoo", cuckoo_rows}};
-    /* Its size is bounded, so it simply lasts as long as the process. */
-    static struct chunk_dumps dumps;
     dumps.mem = memory_for_work();
     dumps.stamp = random_u64();
     for (size_t i = 0; i < sizeof families / sizeof *families; i++)
         dispatcher_register(dispatcher, &families[i], &dumps);
+}
+
+void chunk_commands_release(void) {
+    chunk_dumps_release(&dumps);
 }

@@ -5,6 +5,8 @@
 
 /* DUMP, RESTORE, and every filter's SCANDUMP and LOADCHUNK. */
 void dump_commands_register(struct dispatcher *dispatcher);
+/* Frees the bounded table of SCANDUMPs that were begun and never finished. */
+void chunk_commands_release(void);
 
 /* For those commands' own use. */
 void chunk_commands_register(struct dispatcher *dispatcher);

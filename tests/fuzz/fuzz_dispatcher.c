@@ -102,6 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     dispatcher_open_session(rig.dispatcher, &rig.session, NULL);
     scripting_close(scripting);
     admin_close(admin);
+    chunk_commands_release();
     rig_destroy(&rig);
     if (memory_used() != memory_before) abort();
     return 0;
