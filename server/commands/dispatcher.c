@@ -263,7 +263,7 @@ static size_t run_next(struct pipeline *pipeline, size_t at) {
     struct command_entry *command = dispatcher_resolve(call->dispatcher, call->argv, call->argc);
     if (command) session->last_command = command;
     if (!prepare(call, command)) {
-        transaction_spoil(session);
+        transaction_refuse(call, command ? &command->row : NULL);
         return 1;
     }
     unsigned flags = command->row.flags;

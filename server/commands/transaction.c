@@ -1,5 +1,7 @@
 #include "server/commands/transaction.h"
 
+#include <stdio.h>
+
 #include "server/base/memory.h"
 #include "server/commands/dispatcher.h"
 #include "server/keyspace/watch.h"
@@ -33,8 +35,7 @@ void transaction_reset(struct session *session, struct keyspace *keyspace) {
     session->transaction = NULL;
 }
 
-void transaction_spoil(struct session *session) {
-    if (!(session->flags & SESSION_IN_MULTI)) return;
+static void spoil(struct session *session) {
     session->transaction->spoiled = true;
     buffer_release(&session->transaction->queue);
 }
@@ -56,7 +57,7 @@ void transaction_queue(struct call *call) {
             reply_error(call->reply, "ERR transaction is larger than client-query-buffer-limit");
         else
             call_fail_memory(call);
-        transaction_spoil(call->session);
+        spoil(call->session);
         return;
     }
     transaction->length++;
@@ -124,6 +125,27 @@ static void cmd_exec(struct call *call) {
     else
         run_queue(call, transaction);
     transaction_reset(session, call->keyspace);
+}
+
+/* Turns the error just replied into an EXECABORT that gives it as the reason. */
+static void reword_as_abort(struct reply *reply) {
+    if (reply->out.failed) return;
+    struct slice error = {reply->out.data + reply->last_error, reply->out.len - reply->last_error};
+    size_t prefix = strncmp(error.data, "-ERR ", 5) == 0 ? 5 : 1;
+    char reason[256];
+    snprintf(reason, sizeof reason, "%.*s", (int)(error.len - prefix - 2), error.data + prefix);
+    reply->out.len = reply->last_error;
+    reply_error(reply, "EXECABORT Transaction discarded because of: %s", reason);
+}
+
+void transaction_refuse(struct call *call, const struct command *command) {
+    if (!(call->session->flags & SESSION_IN_MULTI)) return;
+    if (command && command->run == cmd_exec) {
+        reword_as_abort(call->reply);
+        transaction_reset(call->session, call->keyspace);
+    } else {
+        spoil(call->session);
+    }
 }
 
 static void cmd_watch(struct call *call) {

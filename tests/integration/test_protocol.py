@@ -126,6 +126,17 @@ class Limits(ServerTest):
         self.assertIn("EXECABORT", str(replies[-1]))
         self.assertEqual(client("DBSIZE"), 0)
 
+    def test_a_refused_exec_ends_its_transaction(self):
+        client = self.connect(self.start())
+        aborted = "EXECABORT Transaction discarded because of: "
+        replies = client.pipeline([("MULTI",), ("SET", "k", "v"), ("EXEC", "x"), ("DBSIZE",)])
+        self.assertIn(aborted + "wrong number of arguments for 'exec' command", str(replies[2]))
+        self.assertEqual(replies[3], 0)
+        client("ACL", "SETUSER", "default", "-exec")
+        replies = client.pipeline([("MULTI",), ("SET", "k", "v"), ("EXEC",), ("DBSIZE",)])
+        self.assertIn(aborted + "NOPERM", str(replies[2]))
+        self.assertEqual(replies[3], 0)
+
     def test_a_slow_reader_starves_nobody_and_is_closed_at_its_limit(self):
         for limit in ("normal 20mb 0 0", "normal 0 1mb 1"):
             with self.subTest(limit):
