@@ -50,6 +50,11 @@ void reply_error(struct reply *reply, const char *format, ...) {
     end_line(reply, reply->last_error);
 }
 
+struct slice reply_last_error(const struct reply *reply) {
+    if (reply->last_error >= reply->out.len) return SLICE("");
+    return (struct slice){reply->out.data + reply->last_error, reply->out.len - reply->last_error};
+}
+
 void reply_integer(struct reply *reply, int64_t value) {
     append_header(reply, ':', value);
 }

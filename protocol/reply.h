@@ -17,6 +17,9 @@ void reply_ok(struct reply *reply);
 void reply_status(struct reply *reply, const char *text);
 __attribute__((format(printf, 2, 3))) void reply_error(struct reply *reply, const char *format,
                                                        ...);
+/* The output from the latest error on; empty if it could not be written. Valid until the next
+ * write. */
+struct slice reply_last_error(const struct reply *reply);
 void reply_integer(struct reply *reply, int64_t value);
 void reply_double(struct reply *reply, double value);
 void reply_bool(struct reply *reply, bool value);

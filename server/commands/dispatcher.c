@@ -157,12 +157,9 @@ static bool admit(struct call *call, const struct command_entry *command) {
 }
 
 static void count_error(const struct call *call) {
-    const struct reply *reply = call->reply;
+    struct slice error = reply_last_error(call->reply);
     call->dispatcher->stats.error_replies++;
-    if (reply->last_error < reply->out.len)
-        monitor_error(call->dispatcher->monitor,
-                      (struct slice){reply->out.data + reply->last_error,
-                                     reply->out.len - reply->last_error});
+    if (error.len > 0) monitor_error(call->dispatcher->monitor, error);
 }
 
 /* Binds the call to its command, and accounts for a refusal. */

@@ -107,6 +107,10 @@ static const char *gate_error(const struct call *call, unsigned flags) {
     return busy ? busy : dispatcher_gate_error(call->dispatcher, flags);
 }
 
+static void reply_aborted(struct reply *reply, const char *reason) {
+    reply_error(reply, "EXECABORT Transaction discarded because of: %s", reason);
+}
+
 static void cmd_exec(struct call *call) {
     struct session *session = call->session;
     if (!(session->flags & SESSION_IN_MULTI)) {
@@ -119,7 +123,7 @@ static void cmd_exec(struct call *call) {
     if (transaction->spoiled)
         reply_error(call->reply, "EXECABORT Transaction discarded because of previous errors.");
     else if (refusal)
-        reply_error(call->reply, "EXECABORT Transaction discarded because of: %s", refusal);
+        reply_aborted(call->reply, refusal);
     else if (watcher_is_disturbed(&transaction->watcher, call->keyspace))
         reply_null_array(call->reply);
     else
@@ -130,12 +134,12 @@ static void cmd_exec(struct call *call) {
 /* Turns the error just replied into an EXECABORT that gives it as the reason. */
 static void reword_as_abort(struct reply *reply) {
     if (reply->out.failed) return;
-    struct slice error = {reply->out.data + reply->last_error, reply->out.len - reply->last_error};
+    struct slice error = reply_last_error(reply);
     size_t prefix = strncmp(error.data, "-ERR ", 5) == 0 ? 5 : 1;
     char reason[256];
     snprintf(reason, sizeof reason, "%.*s", (int)(error.len - prefix - 2), error.data + prefix);
     reply->out.len = reply->last_error;
-    reply_error(reply, "EXECABORT Transaction discarded because of: %s", reason);
+    reply_aborted(reply, reason);
 }
 
 void transaction_refuse(struct call *call, const struct command *command) {
