@@ -88,8 +88,8 @@ struct filter_engine {
     /* Validates before it allocates; regions come zeroed. Copying is encode, decode and fill. */
     enum filter_status (*decode)(struct decoder *header, struct filter_mem *mem,
                                  struct filter **out);
-    /* After the regions are filled: false if their contents are unsafe to use. NULL if any
-     * contents are safe. */
+    /* After the regions are filled: drops what the header wrongly claims of them, and is false if
+     * their contents are unsafe to use. NULL if any contents are safe. */
     bool (*seal)(struct filter *filter);
     size_t (*region_count)(const struct filter *filter);
     /* Growth only appends to this list, or else raises the generation. */

@@ -99,7 +99,6 @@ static struct repeats_key key_of(const struct cuckoo_table *table, struct cuckoo
 static enum filter_outcome add_repeat(struct cuckoo *cuckoo, struct cuckoo_layer *layer,
                                       struct cuckoo_place place) {
     struct repeats_key key = key_of(&layer->table, place);
-    layer->swept = 0; /* A forged header can call a table swept that is not empty. */
     if (repeats_add(&layer->repeats, key)) return FILTER_ITEM_ADDED;
     /* A filter that never grows takes more counters only to hold the items it was reserved for. */
     if (!growth_allowed(&cuckoo->settings.growth) &&
@@ -207,6 +206,16 @@ static void cuckoo_compact(struct filter *filter) {
             cuckoo_drop_layer(cuckoo, i);
 }
 
+/* A header may be forged, or older or newer than the bytes that were dumped under writes. */
+static bool cuckoo_seal(struct filter *filter) {
+    struct cuckoo *cuckoo = (struct cuckoo *)filter;
+    for (size_t i = 0; i < cuckoo->layer_count; i++) {
+        struct cuckoo_layer *layer = &cuckoo->layers[i];
+        if (!region_bytes_are_zero(layer->table.slots.bytes, layer->swept)) layer->swept = 0;
+    }
+    return true;
+}
+
 static struct filter_layer_info cuckoo_layer_info(const struct filter *filter, size_t index) {
     const struct cuckoo_layer *layer = &((const struct cuckoo *)filter)->layers[index];
     struct cuckoo_shape shape = layer->table.shape;
@@ -283,6 +292,7 @@ const struct filter_engine cuckoo_engine = {
     .estimated_rate = cuckoo_estimated_rate,
     .encode = cuckoo_encode,
     .decode = cuckoo_decode,
+    .seal = cuckoo_seal,
     .region_count = cuckoo_region_count,
     .region = cuckoo_region,
 };

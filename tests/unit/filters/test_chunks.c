@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "filters/chunks.h"
+#include "filters/cuckoo/cuckoo.h"
 #include "filters/redisbloom/murmur.h"
 #include "tests/unit/filters/support/checked_mem.h"
 #include "tests/unit/filters/support/ids.h"
@@ -325,6 +326,38 @@ static void every_damaged_or_cut_blob_is_refused(void **state) {
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void assert_compacting_keeps(struct filter *copy, uint64_t count) {
+    assert_non_null(copy);
+    filter_compact(copy, NULL);
+    ids_assert_present(copy, 0, count);
+    filter_destroy(copy);
+}
+
+static void a_cuckoo_table_that_its_header_calls_empty_keeps_its_items(void **state) {
+    struct filter *filter = filter_made(params_for(FILTER_CUCKOO, 100, 1e-6), &system_mem), *copy;
+    ids_add(filter, 0, 200, NULL);
+    struct cuckoo_layer *layer = cuckoo_newest((struct cuckoo *)filter);
+    layer->used = 0;
+    layer->swept = layer->table.slots.size;
+
+    struct dumper dumper = {.dumps = *state};
+    assert_int_equal(finish(&dumper, filter), CHUNK_END);
+    assert_compacting_keeps(load(&dumper, FILTER_CUCKOO, false, &system_mem), 200);
+    discard(&dumper);
+
+    size_t size = filter_blob_size(filter);
+    uint8_t *blob = malloc(size);
+    filter_blob_write(filter, blob);
+    assert_int_equal(filter_blob_read(blob, size, &system_mem, &copy), FILTER_OK);
+    assert_compacting_keeps(copy, 200);
+    free(blob);
+
+    struct image image = image_of(filter);
+    assert_compacting_keeps(image_open(image, &system_mem), 200);
+    free(image.bytes);
+    filter_destroy(filter);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(hashes_match_the_published_vectors),
@@ -335,6 +368,7 @@ int main(void) {
         TEST(large_native_filters_may_grow_between_chunks),
         TEST(an_abandoned_dump_holds_up_others_only_for_a_while),
         TEST(every_damaged_or_cut_blob_is_refused),
+        TEST(a_cuckoo_table_that_its_header_calls_empty_keeps_its_items),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
