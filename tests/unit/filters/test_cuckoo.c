@@ -175,6 +175,20 @@ static void compacting_trusts_the_table_over_its_count(void **state) {
     filter_destroy(filter);
 }
 
+static void compacting_keeps_an_add_to_a_table_that_was_swept_before_it(void **state) {
+    (void)state;
+    struct filter *filter = cuckoo_made(100, 1e-6);
+    ids_add(filter, 0, 200, NULL);
+    remove_ids(filter, 100, 100);
+    struct cuckoo_layer *layer = cuckoo_newest((struct cuckoo *)filter);
+    layer->swept = layer->table.slots.size;
+    ids_add(filter, 200, 1, NULL);
+    layer->used = 0;
+    filter_compact(filter, NULL);
+    ids_assert_present(filter, 200, 1);
+    filter_destroy(filter);
+}
+
 /* Or a restart would replay a compaction differently. */
 static void a_stored_filter_keeps_the_progress_of_its_compaction(void **state) {
     (void)state;
@@ -214,6 +228,7 @@ int main(void) {
         cmocka_unit_test(a_delete_writes_only_near_its_slot),
         cmocka_unit_test(compacting_frees_the_tables_that_deletes_emptied),
         cmocka_unit_test(compacting_trusts_the_table_over_its_count),
+        cmocka_unit_test(compacting_keeps_an_add_to_a_table_that_was_swept_before_it),
         cmocka_unit_test(a_stored_filter_keeps_the_progress_of_its_compaction),
         cmocka_unit_test(growth_ends_only_with_the_memory),
     };
