@@ -5,8 +5,8 @@
  * bytes, and keep everything that is not in a region in their header. */
 #pragma once
 
-#include "filters/codec.h"
 #include "filters/filter.h"
+#include "filters/support/codec.h"
 
 struct filter_hash {
     uint64_t low, high; /* `high` is 0 when the filter's hash_size is 8. */

@@ -1,9 +1,9 @@
 /* A filter's life and its operations on items: hands batches to the engine, applies exclusions
  * and records effects. */
-#include "filters/effects.h"
+#include "filters/chunk_state.h"
 #include "filters/exclusions.h"
-#include "filters/prefetch.h"
-#include "filters/transfer.h"
+#include "filters/replay.h"
+#include "filters/support/prefetch.h"
 
 /* A full window looks for lapsed exclusions at most this often, since it must try them all. */
 enum { PRUNE_INTERVAL_MS = 1000 };

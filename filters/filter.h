@@ -9,8 +9,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "filters/mem.h"
-#include "filters/region.h"
+#include "filters/support/mem.h"
+#include "filters/support/region.h"
 
 struct filter;
 

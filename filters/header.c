@@ -1,6 +1,6 @@
 /* A filter's state as a header and regions, and copying by way of them. */
+#include "filters/chunk_state.h"
 #include "filters/exclusions.h"
-#include "filters/transfer.h"
 
 enum { HEADER_VERSION = 1, PAGE = 4096 };
 

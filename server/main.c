@@ -1,17 +1,17 @@
 /* Builds the server's parts from the bottom up, runs them, and takes them down again. */
 #include <stdio.h>
 
+#include "server/access/acl.h"
 #include "server/base/log.h"
-#include "server/commands/acl.h"
 #include "server/commands/core_commands.h"
 #include "server/commands/dump_commands.h"
-#include "server/commands/monitor.h"
 #include "server/commands/value_commands.h"
+#include "server/dispatch/metrics.h"
 #include "server/net/dial.h"
-#include "server/net/process.h"
-#include "server/net/service.h"
 #include "server/replication/replication.h"
 #include "server/scripting/scripting.h"
+#include "server/service/process.h"
+#include "server/service/service.h"
 
 struct parts {
     struct service service;

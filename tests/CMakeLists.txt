@@ -28,7 +28,7 @@ if(NOT BLOOMERY_SERVER)
   return()
 endif()
 
-bloomery_module(test_support unit/support net scripting)
+bloomery_module(test_support unit/support service)
 bloomery_tests(unit unit test_support)
 bloomery_tests(integration integration PkgConfig::HIREDIS)
 

@@ -2,8 +2,8 @@
  * is one chain, and a sliding window has one for each slice. A chain must not be moved. */
 #pragma once
 
-#include "filters/bloom/growth.h"
 #include "filters/bloom/kernel.h"
+#include "filters/growth.h"
 
 struct chain {
     struct bloom_layer *layers; /* Oldest first. Points at `only` until there are two. */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "filters/bloom/probe.h"
-#include "filters/prefetch.h"
+#include "filters/support/prefetch.h"
 
 struct bloom_layer {
     struct region bits;

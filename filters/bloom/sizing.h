@@ -10,7 +10,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "filters/codec.h"
+#include "filters/support/codec.h"
 
 enum { LINE_SIZE = 64, LINE_LANES = 8, LANE_BITS = 64, LINE_BITS = 512, LINE_MAX_VISITS = 48 };
 /* More than any machine holds, yet few enough that sizes in bytes cannot overflow. */

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "filters/hash.h"
-#include "filters/prefetch.h"
+#include "filters/support/prefetch.h"
 
 enum {
     COUNTERS_LINE = 64,

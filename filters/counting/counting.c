@@ -3,8 +3,8 @@
  * An add or a delete goes to the oldest layer that matches the item, and an item that matches none
  * goes to the newest. So no counter of an older layer ever leaves zero, and each delete finds the
  * layer of its add. docs/deletion.md has the argument. */
-#include "filters/bloom/growth.h"
 #include "filters/counting/counters.h"
+#include "filters/growth.h"
 
 enum { FORMAT_VERSION = 1, DELETES_PER_CORRECTION = 16 };
 

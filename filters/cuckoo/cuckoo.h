@@ -5,8 +5,8 @@
  * table of its add. docs/deletion.md has the argument. */
 #pragma once
 
-#include "filters/bloom/growth.h"
 #include "filters/cuckoo/repeats.h"
+#include "filters/growth.h"
 
 /* Tables at least double up to the largest size, so memory runs out long before this does. */
 enum { CUCKOO_MAX_LAYERS = 64 };

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "filters/hash.h"
-#include "filters/prefetch.h"
+#include "filters/support/prefetch.h"
 
 enum {
     CUCKOO_BUCKET_SLOTS = 4,

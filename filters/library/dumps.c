@@ -1,8 +1,8 @@
 /* The public ways in and out: chunks, and files of them. */
 #include <stdlib.h>
 
-#include "filters/chunks.h"
-#include "filters/library/dump_file.h"
+#include "filters/dump/chunks.h"
+#include "filters/dump/file.h"
 #include "filters/library/handle.h"
 
 struct bloomery_loader {

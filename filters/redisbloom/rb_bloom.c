@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "filters/hash.h"
-#include "filters/prefetch.h"
 #include "filters/redisbloom/layout.h"
 #include "filters/redisbloom/murmur.h"
+#include "filters/support/prefetch.h"
 
 /* RedisBloom's own roundings of ln 2 and its square. Better ones give other sizes. */
 #define ROUNDED_LN2 0.693147180559945

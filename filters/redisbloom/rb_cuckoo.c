@@ -1,10 +1,10 @@
 /* RedisBloom's cuckoo filter: one-byte fingerprints, and evictions that use no randomness. */
 #include <math.h>
 
-#include "filters/prefetch.h"
 #include "filters/redisbloom/cuckoo_slots.h"
 #include "filters/redisbloom/limit.h"
 #include "filters/redisbloom/murmur.h"
+#include "filters/support/prefetch.h"
 
 /* What CF.INFO adds to the tables. */
 enum { REPORTED_BASE = 40, REPORTED_PER_TABLE = 16 };

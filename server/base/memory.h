@@ -2,7 +2,7 @@
  * Safe from any thread. */
 #pragma once
 
-#include "filters/mem.h"
+#include "filters/support/mem.h"
 #include "protocol/buffer.h"
 
 /* Working memory: counted, but never refused for the limit's sake. */

@@ -3,7 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "filters/prefetch.h"
+#include "filters/support/prefetch.h"
 #include "server/base/memory.h"
 #include "server/base/random.h"
 

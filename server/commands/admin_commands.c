@@ -1,8 +1,8 @@
 #include "server/commands/admin_commands.h"
 
 #include "server/base/memory.h"
+#include "server/commands/admin/info_sections.h"
 #include "server/commands/admin_families.h"
-#include "server/commands/info_sections.h"
 
 struct admin {
     struct pubsub pubsub;

@@ -2,8 +2,8 @@
  * CLIENT, COMMAND, CONFIG, INFO, ACL, SLOWLOG, LATENCY, pub/sub and their kin. */
 #pragma once
 
-#include "server/commands/dispatcher.h"
 #include "server/config/config.h"
+#include "server/dispatch/dispatcher.h"
 
 struct admin;
 

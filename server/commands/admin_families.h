@@ -1,7 +1,7 @@
 /* server/commands/admin_families.h: what the families behind admin_commands.h share. */
 #pragma once
 
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 
 /* Clients choose their features by this, so it names the Redis whose replies we give. */
 #define COMPATIBLE_REDIS_VERSION "8.0.0"

@@ -1,6 +1,6 @@
 #include "server/commands/core_commands.h"
 
-#include "server/commands/transaction.h"
+#include "server/dispatch/transaction.h"
 
 void core_commands_register(struct dispatcher *dispatcher) {
     const struct command_family *const families[] = {

@@ -1,7 +1,7 @@
 /* server/commands/core_commands.h: keys, transactions and filters. */
 #pragma once
 
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 
 extern const struct command_family key_commands, expiry_commands, memory_commands;
 extern const struct command_family bloom_commands, counting_commands, cuckoo_commands;

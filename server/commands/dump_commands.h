@@ -1,7 +1,7 @@
 /* server/commands/dump_commands.h: moving values in and out, whole or in chunks. */
 #pragma once
 
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 
 /* DUMP, RESTORE, and every filter's SCANDUMP and LOADCHUNK. */
 void dump_commands_register(struct dispatcher *dispatcher);

@@ -2,8 +2,8 @@
  * as a header and a list of regions. */
 #pragma once
 
-#include "filters/codec.h"
 #include "filters/filter.h"
+#include "filters/support/codec.h"
 #include "protocol/buffer.h"
 
 struct entry;

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/un.h>
 
-#include "server/commands/session.h"
+#include "server/dispatch/session.h"
 
 union address {
     struct sockaddr any;

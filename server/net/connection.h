@@ -4,7 +4,7 @@
  * the journal is flushed, and in the second connection_attend sends replies and closes. */
 #pragma once
 
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 #include "server/net/channel.h"
 
 enum { READ_SIZE = 128 * 1024 };

@@ -3,8 +3,8 @@
 
 #include <uv.h>
 
+#include "server/net/dialer.h"
 #include "server/net/tls.h"
-#include "server/replication/dialer.h"
 
 struct socket_dialer {
     struct dialer dialer;

@@ -1,7 +1,7 @@
 /* server/net/listeners.h: the sockets that clients connect to. */
 #pragma once
 
-#include "server/net/clients.h"
+#include "server/net/connections.h"
 
 struct listeners;
 

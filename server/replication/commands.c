@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "server/replication/primary/waits.h"
 #include "server/replication/state.h"
-#include "server/replication/waits.h"
 
 static bool parse_port(struct slice text, int64_t lowest, int64_t *port) {
     return slice_to_integer(text, port) && *port >= lowest && *port <= UINT16_MAX;

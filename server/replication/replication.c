@@ -1,8 +1,8 @@
 /* Joins the journal to the feeds, and both halves to the loop. */
 #include "server/base/memory.h"
+#include "server/replication/primary/waits.h"
 #include "server/replication/redis/migration.h"
 #include "server/replication/state.h"
-#include "server/replication/waits.h"
 
 enum { TICK_MS = 100, SECOND_MS = 1000 };
 

@@ -1,7 +1,7 @@
 /* server/replication/state.h: struct replication, for the files of this folder only. */
 #pragma once
 
-#include "server/replication/link.h"
+#include "server/replication/replica/link.h"
 #include "server/replication/replication.h"
 
 struct replication {

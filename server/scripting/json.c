@@ -4,8 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "server/scripting/engine.h"
 #include "server/scripting/libraries.h"
+#include "server/scripting/runner.h"
 
 enum { MOST_NESTING = 1000, SLOTS_PER_LEVEL = 4, ALWAYS_DENSE = 10 };
 

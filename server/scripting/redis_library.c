@@ -3,12 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "server/access/acl.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
-#include "server/commands/acl.h"
 #include "server/scripting/conversion.h"
-#include "server/scripting/engine.h"
 #include "server/scripting/libraries.h"
+#include "server/scripting/runner.h"
 
 enum { NUMBER_TEXT_SIZE = 32 };
 

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "server/base/memory.h"
-#include "server/scripting/engine.h"
+#include "server/scripting/runner.h"
 
 /* Shares of lua-memory-limit for the texts of scripts. */
 enum { EVICTABLE_DIVISOR = 8, PINNED_DIVISOR = 2 };

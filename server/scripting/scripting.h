@@ -1,7 +1,7 @@
 /* server/scripting/scripting.h: Lua scripts. */
 #pragma once
 
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 
 struct scripting;
 

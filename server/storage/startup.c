@@ -4,8 +4,8 @@
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
-#include "server/storage/import.h"
-#include "server/storage/recovery.h"
+#include "server/storage/import/import.h"
+#include "server/storage/recovery/recovery.h"
 #include "server/storage/state.h"
 
 static uint64_t count_keys(const struct keyspace *keyspace) {

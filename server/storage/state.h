@@ -1,7 +1,7 @@
 /* server/storage/state.h: struct storage, for the files of this folder only. */
 #pragma once
 
-#include "server/storage/saver.h"
+#include "server/storage/snapshot/saver.h"
 #include "server/storage/storage.h"
 
 struct storage {

@@ -4,8 +4,8 @@
 #include <uv.h>
 
 #include "server/base/error.h"
-#include "server/commands/dispatcher.h"
 #include "server/config/config.h"
+#include "server/dispatch/dispatcher.h"
 
 struct storage;
 

@@ -4,7 +4,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "filters/chunks_frame.h"
+#include "filters/dump/frame.h"
 #include "filters/hash.h"
 #include "server/base/memory.h"
 

@@ -2,8 +2,8 @@
  * must give the same keyspace, and all memory must come back. */
 #include <stdlib.h>
 
+#include "server/access/acl.h"
 #include "server/base/memory.h"
-#include "server/commands/acl.h"
 #include "server/commands/admin_commands.h"
 #include "server/commands/dump_commands.h"
 #include "server/scripting/scripting.h"

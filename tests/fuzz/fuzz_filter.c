@@ -4,8 +4,8 @@
  * size. What is left fills the regions. */
 #include <stdlib.h>
 
-#include "filters/codec.h"
 #include "filters/filter.h"
+#include "filters/support/codec.h"
 
 enum { MEMORY_LIMIT = 512 << 10, ITEMS = 24 };
 

@@ -3,13 +3,13 @@
 #undef NDEBUG
 #include <assert.h>
 
+#include "server/access/acl.h"
 #include "server/base/memory.h"
-#include "server/commands/acl.h"
 #include "server/commands/core_commands.h"
 #include "server/commands/dump_commands.h"
-#include "server/commands/monitor.h"
 #include "server/commands/value_commands.h"
 #include "server/config/config.h"
+#include "server/dispatch/metrics.h"
 #include "server/replication/redis/stream.h"
 
 enum { DATABASES = 4, MEMORY = 8 << 20 };

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "server/base/memory.h"
-#include "server/storage/import.h"
+#include "server/storage/import/import.h"
 
 enum { DATABASES = 4 };
 

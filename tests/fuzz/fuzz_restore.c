@@ -3,11 +3,11 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "filters/chunks_frame.h"
+#include "filters/dump/frame.h"
 #include "filters/hash.h"
 #include "server/base/memory.h"
-#include "server/commands/rdb_value.h"
-#include "server/keyspace/filter_value.h"
+#include "server/values/filter.h"
+#include "server/values/rdb.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "server/access/users.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
-#include "server/commands/acl_users.h"
 #include "server/commands/core_commands.h"
 #include "server/config/config.h"
 #include "server/config/setting.h"

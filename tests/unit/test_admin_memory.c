@@ -2,11 +2,11 @@
  */
 #include "tests/unit/filters/support/unit.h"
 
+#include "server/access/users.h"
 #include "server/base/memory.h"
-#include "server/commands/acl_users.h"
 #include "server/commands/admin_commands.h"
-#include "server/commands/monitor.h"
 #include "server/config/text.h"
+#include "server/dispatch/metrics.h"
 
 struct rig {
     struct journal journal;

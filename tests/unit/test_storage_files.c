@@ -2,11 +2,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "filters/transfer.h"
+#include "filters/chunk_state.h"
 #include "server/base/memory.h"
 #include "server/storage/format.h"
-#include "server/storage/inspect.h"
-#include "server/storage/recovery.h"
+#include "server/storage/recovery/inspect.h"
+#include "server/storage/recovery/recovery.h"
 #include "tests/unit/filters/support/unit.h"
 #include "tests/unit/support/storage_rig.h"
 

@@ -5,7 +5,7 @@
 #include "persistence/record.h"
 #include "server/base/clock.h"
 #include "server/base/memory.h"
-#include "server/keyspace/string_value.h"
+#include "server/values/string.h"
 #include "tests/unit/filters/support/unit.h"
 #include "tests/unit/support/storage_rig.h"
 

@@ -1,4 +1,4 @@
-#include "server/keyspace/string_value.h"
+#include "server/values/string.h"
 #include "tests/unit/filters/support/unit.h"
 
 enum { BUDGET = 10, KEYS_A_TURN = 100, TURNS = 100 };

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "server/storage/import.h"
+#include "server/storage/import/import.h"
 
 /* The key follows a STORE option. */
 enum { AFTER_STORE = 0 };

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "server/base/error.h"
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 
 /* Ask these one at a time, each as CONFIG GET <pattern>, before every PSYNC. */
 #define MIGRATION_CONFIG_PATTERNS                                                                  \

@@ -5,7 +5,7 @@
  * here, and a key that it needed but we lack is of a skipped type. */
 #pragma once
 
-#include "server/commands/dispatcher.h"
+#include "server/dispatch/dispatcher.h"
 #include "server/replication/redis/skipped.h"
 
 struct mirror {

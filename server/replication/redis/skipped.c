@@ -1,6 +1,6 @@
 #include "server/replication/redis/skipped.h"
 
-#include "server/keyspace/string_value.h"
+#include "server/values/string.h"
 
 /* Past this many in a database, a name is kept only if the copy's exactness may depend on it. */
 enum { MOST_KEPT_FOR_COUNTING = 1 << 20 };

@@ -5,7 +5,7 @@
  * its last element, so a name may outlast its key. */
 #pragma once
 
-#include "server/storage/import.h"
+#include "server/storage/import/import.h"
 
 struct skipped {
     struct keyspace *names; /* Each holds the name of its type, as a string. */

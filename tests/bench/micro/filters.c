@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "filters/hash.h"
-#include "filters/prefetch.h"
+#include "filters/support/prefetch.h"
 
 enum { MILLION = 1000000, BATCH = 100, LINE = 64, ROUNDS = 5, ROUND_ITEMS = 400000 };
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "filters/chunks.h"
 #include "filters/cuckoo/cuckoo.h"
+#include "filters/dump/chunks.h"
 #include "filters/redisbloom/murmur.h"
 #include "tests/unit/filters/support/checked_mem.h"
 #include "tests/unit/filters/support/ids.h"

@@ -2,7 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "filters/chunks.h"
+#include "filters/dump/chunks.h"
 #include "tests/unit/filters/support/checked_mem.h"
 #include "tests/unit/filters/support/ids.h"
 #include "tests/unit/filters/support/state.h"

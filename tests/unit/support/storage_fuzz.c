@@ -4,7 +4,7 @@
 
 #include "server/base/memory.h"
 #include "server/storage/format.h"
-#include "server/storage/salvage.h"
+#include "server/storage/recovery/salvage.h"
 #include "tests/unit/support/fake_disk.h"
 
 enum { DATABASES = 16, LOG_ID = 77, LARGEST_BLOCK = 1 << 20 };

@@ -4,13 +4,13 @@
 #include <stdlib.h>
 
 #include "persistence/record.h"
+#include "server/access/acl.h"
 #include "server/base/clock.h"
 #include "server/base/log.h"
-#include "server/commands/acl.h"
 #include "server/commands/core_commands.h"
-#include "server/commands/monitor.h"
 #include "server/commands/value_commands.h"
-#include "server/storage/recovery.h"
+#include "server/dispatch/metrics.h"
+#include "server/storage/recovery/recovery.h"
 
 enum { DATABASES = 16, MOST_WORDS = 64, PATIENCE_US = 60 * 1000 * 1000 };
 

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "filters/mem.h"
+#include "filters/support/mem.h"
 
 struct checked_mem {
     struct filter_mem mem; /* Hand this to the filters. */

@@ -1,0 +1,210 @@
+/* bloomery-tool export and import. Chunks pass through one at a time, unread. */
+#include <errno.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/json.h"
+#include "cli/kinds.h"
+#include "cli/outcome.h"
+#include "cli/subcommands.h"
+#include "cli/text.h"
+#include "filters/dump/file.h"
+#include "server/base/memory.h"
+#include "server/base/random.h"
+
+/* Renewed by each chunk, so that an import that was killed leaves nothing behind for long. */
+#define DRAFT_LIFE_SECONDS "3600"
+
+struct transfer {
+    const char *key, *path;
+    bool piped;
+    const struct kind *kind;
+    struct connection connection;
+    struct dump_file file;
+    struct buffer draft; /* The name of a file or key that takes the real one's place when whole. */
+    uint64_t bytes;
+};
+
+static struct transfer transfer_of(const struct options *options) {
+    return (struct transfer){.key = options->operands[0],
+                             .path = options->operands[1],
+                             .piped = strcmp(options->operands[1], "-") == 0,
+                             .draft = EMPTY_BUFFER};
+}
+
+static bool name_draft(struct transfer *transfer, const char *name) {
+    buffer_printf(&transfer->draft, "%s.draft-%08" PRIx32, name, (uint32_t)random_u64());
+    return !transfer->draft.failed || fail_memory();
+}
+
+static void report(const struct transfer *transfer, const struct options *options,
+                   const char *verb) {
+    if (!options->values[OPTION_JSON]) {
+        printf("%s the %s filter ", verb, transfer->kind->name);
+        text_print(slice_of(transfer->key));
+        printf(": %s\n", text_bytes(transfer->bytes).text);
+        return;
+    }
+    struct json json = {0};
+    json_open(&json, NULL, '{');
+    json_text(&json, "key", transfer->key);
+    json_text(&json, "kind", transfer->kind->name);
+    json_text(&json, "file", transfer->path);
+    json_integer(&json, "bytes", transfer->bytes);
+    json_close(&json, '}');
+}
+
+static bool cannot_write(const struct transfer *transfer) {
+    return fail(EXIT_FAILED, "cannot write %s: %s", transfer->piped ? "the output" : transfer->path,
+                strerror(errno));
+}
+
+static bool save_chunk(struct transfer *transfer, const redisReply *reply, int64_t *iterator) {
+    if (reply->elements != 2 || reply->element[0]->type != REDIS_REPLY_INTEGER) {
+        connection_reject(reply);
+        if (reply->type == REDIS_REPLY_ERROR && strstr(reply->str, "the filter changed"))
+            notify("to export a filter under heavy writes, COPY it and export the copy");
+        return false;
+    }
+    const redisReply *chunk = reply->element[1];
+    *iterator = reply->element[0]->integer;
+    if (*iterator == 0) return dump_file_finish(&transfer->file) || cannot_write(transfer);
+    transfer->bytes += chunk->len;
+    return dump_file_write(&transfer->file, *iterator, chunk->str, chunk->len) ||
+           cannot_write(transfer);
+}
+
+static bool download(struct transfer *transfer, FILE *stream) {
+    if (!dump_file_create(&transfer->file, stream, (enum bloomery_kind)(transfer->kind - kinds)))
+        return cannot_write(transfer);
+    int64_t iterator = 0;
+    bool saved;
+    do {
+        struct label position = text_integer((uint64_t)iterator);
+        connection_queue(&transfer->connection,
+                         WORDS(slice_of(transfer->kind->scandump), slice_of(transfer->key),
+                               slice_of(position.text)));
+        redisReply *reply = connection_receive(&transfer->connection);
+        saved = reply && outcome_may_continue() && save_chunk(transfer, reply, &iterator);
+        freeReplyObject(reply);
+    } while (saved && iterator != 0);
+    return saved;
+}
+
+/* A device, a named pipe or a link to nothing is written through: renaming would replace it. */
+static bool download_to_file(struct transfer *transfer) {
+    char resolved[PATH_MAX];
+    const char *path = realpath(transfer->path, resolved) ? resolved : transfer->path;
+    struct stat old;
+    bool exists = lstat(path, &old) == 0, direct = exists && !S_ISREG(old.st_mode);
+    if (!name_draft(transfer, path)) return false;
+    FILE *stream = direct ? fopen(path, "wb") : fopen(transfer->draft.data, "wbx");
+    if (!stream) return cannot_write(transfer);
+    if (exists && !direct) fchmod(fileno(stream), old.st_mode & ACCESSPERMS);
+    bool saved = download(transfer, stream);
+    if (saved && !direct && (fsync(fileno(stream)) != 0 || rename(transfer->draft.data, path) != 0))
+        saved = cannot_write(transfer);
+    if (fclose(stream) != 0 && saved) saved = cannot_write(transfer);
+    if (!saved && !direct) unlink(transfer->draft.data);
+    return saved;
+}
+
+void run_export(const struct options *options) {
+    struct transfer transfer = transfer_of(options);
+    transfer.piped |= strcmp(transfer.path, "/dev/stdout") == 0; /* Or the report would join it. */
+    if (transfer.piped && (isatty(STDOUT_FILENO) || options->values[OPTION_JSON])) {
+        fail(EXIT_USAGE, "a dump is binary, so it cannot go to a terminal or along with --json");
+        return;
+    }
+    if (connection_open(&transfer.connection, options) &&
+        (transfer.kind = kind_of_filter(&transfer.connection, transfer.key))) {
+        outcome_catch_signals();
+        if (transfer.piped)
+            download(&transfer, stdout);
+        else if (download_to_file(&transfer))
+            report(&transfer, options, "Exported");
+    }
+    buffer_release(&transfer.draft);
+    connection_close(&transfer.connection);
+}
+
+static bool was_read(const struct transfer *transfer, enum bloomery_status status) {
+    if (status == BLOOMERY_OK) return true;
+    return fail(EXIT_FAILED, "cannot read %s: %s",
+                transfer->piped ? "standard input" : transfer->path,
+                status == BLOOMERY_IO_ERROR ? strerror(errno) : bloomery_status_text(status));
+}
+
+static bool upload(struct transfer *transfer) {
+    struct dump_file *file = &transfer->file;
+    struct slice draft = buffer_slice(&transfer->draft);
+    while (was_read(transfer, dump_file_next(file)) && outcome_may_continue()) {
+        if (file->iterator == 0)
+            return getc(file->stream) == EOF ||
+                   fail(EXIT_FAILED, "more data follows the filter; import one dump at a time");
+        struct label position = text_integer((uint64_t)file->iterator);
+        transfer->bytes += file->size;
+        if (!connection_do(&transfer->connection, REDIS_REPLY_STATUS,
+                           WORDS(slice_of(transfer->kind->loadchunk), draft,
+                                 slice_of(position.text), {file->chunk, file->size})) ||
+            !connection_do(&transfer->connection, REDIS_REPLY_INTEGER,
+                           WORDS(SLICE("EXPIRE"), draft, SLICE(DRAFT_LIFE_SECONDS))))
+            break;
+    }
+    return false;
+}
+
+static bool key_is_taken(const struct transfer *transfer) {
+    return fail(EXIT_FAILED, "'%s' exists; --replace replaces it", transfer->key);
+}
+
+static bool publish(struct transfer *transfer, bool replace) {
+    struct connection *connection = &transfer->connection;
+    struct slice draft = buffer_slice(&transfer->draft), key = slice_of(transfer->key);
+    /* The server refuses a lookup in a filter that lacks a chunk. */
+    if (!connection_do(connection, REDIS_REPLY_ARRAY,
+                       WORDS(slice_of(transfer->kind->mexists), draft, SLICE(""))) ||
+        !connection_do(connection, REDIS_REPLY_INTEGER, WORDS(SLICE("PERSIST"), draft)))
+        return false;
+    if (replace)
+        return connection_do(connection, REDIS_REPLY_STATUS, WORDS(SLICE("RENAME"), draft, key));
+    redisReply *renamed =
+        connection_call(connection, REDIS_REPLY_INTEGER, WORDS(SLICE("RENAMENX"), draft, key));
+    bool published = renamed && (renamed->integer == 1 || key_is_taken(transfer));
+    freeReplyObject(renamed);
+    return published;
+}
+
+static bool import_from(struct transfer *transfer, FILE *stream, const struct options *options) {
+    bool replace = options->values[OPTION_REPLACE];
+    const struct kind *present;
+    if (!was_read(transfer, dump_file_open(&transfer->file, stream)) ||
+        !connection_open(&transfer->connection, options) ||
+        !kind_of_key(&transfer->connection, transfer->key, &present) ||
+        !name_draft(transfer, transfer->key))
+        return false;
+    if (present && !replace) return key_is_taken(transfer);
+    transfer->kind = &kinds[transfer->file.kind];
+    outcome_catch_signals();
+    if (upload(transfer) && publish(transfer, replace)) return true;
+    connection_queue(&transfer->connection, WORDS(SLICE("DEL"), buffer_slice(&transfer->draft)));
+    freeReplyObject(connection_receive(&transfer->connection));
+    return false;
+}
+
+void run_import(const struct options *options) {
+    struct transfer transfer = transfer_of(options);
+    FILE *stream = transfer.piped ? stdin : fopen(transfer.path, "rb");
+    if (!stream) {
+        was_read(&transfer, BLOOMERY_IO_ERROR);
+        return;
+    }
+    if (import_from(&transfer, stream, options)) report(&transfer, options, "Imported");
+    fclose(stream);
+    dump_file_release(&transfer.file);
+    buffer_release(&transfer.draft);
+    connection_close(&transfer.connection);
+}

@@ -1,0 +1,86 @@
+/* filters/dump/chunks.h: a filter as a series of chunks (SCANDUMP and LOADCHUNK), or as one blob.
+ *
+ * Native filters travel in the checksummed frames of docs/migration.md, and RedisBloom-layout
+ * filters in RedisBloom's own bytes. All input is untrusted. No I/O, globals, clock or locks. */
+#pragma once
+
+#include "filters/filter.h"
+
+/* The iterator that goes with a dump's first chunk, its header. */
+enum { CHUNK_HEADER_ITERATOR = 1 };
+
+enum chunk_status {
+    CHUNK_OK,
+    CHUNK_NO_MEMORY,
+    /* Dumping. */
+    CHUNK_END,
+    CHUNK_INTERRUPTED, /* The filter changed too much, or is not the one whose dump was begun. */
+    CHUNK_CONTESTED,   /* The caller cannot be told from a dumper who was interrupted. */
+    /* Loading. */
+    CHUNK_BAD_HEADER_SIZE,
+    CHUNK_BAD_DATA,
+    CHUNK_TOO_NEW,
+    CHUNK_FOREIGN, /* Sound, but from another dump or another kind of filter. */
+    CHUNK_PAST_END,
+    CHUNK_TOO_BIG,
+    CHUNK_TOO_SCATTERED,
+    CHUNK_ALREADY_LOADED, /* It would overwrite a whole filter, and so could erase items. */
+};
+
+enum { CHUNK_DUMP_CHAINS = 1024 };
+
+/* Follows the dumps in progress, for RedisBloom's iterators have no room to say whose they are.
+ * Zero it, then set `mem` and a `stamp` that is random for each process. Its memory is bounded. */
+struct chunk_dumps {
+    struct filter_mem *mem;
+    uint64_t stamp;
+    struct dump_cursor *chains[CHUNK_DUMP_CHAINS];
+};
+
+void chunk_dumps_release(struct chunk_dumps *dumps);
+
+struct chunk_request {
+    int64_t iterator;
+    uint64_t name; /* A hash of where the filter is kept: the same for one that replaces it. */
+    uint64_t client;
+    int64_t now_ms;
+};
+
+struct chunk {
+    int64_t iterator; /* Goes with this chunk to chunk_load, and asks for the next one. */
+    size_t size;      /* At most 16 MiB. */
+    uint64_t offset;  /* These two say which part of the filter it holds. */
+    size_t payload;
+};
+
+/* Moves a dump on by one chunk, which chunk_write must fetch before the filter next changes. A
+ * dump that reaches CHUNK_END holds every item that was present from its start. `filter` must not
+ * be loading. */
+enum chunk_status chunk_next(struct chunk_dumps *dumps, struct filter *filter,
+                             const struct chunk_request *request, struct chunk *chunk);
+void chunk_write(struct filter *filter, const struct chunk *chunk, uint8_t *out);
+
+struct chunk_input {
+    int64_t iterator;
+    const uint8_t *bytes;
+    size_t size;
+    bool overwrite; /* As RedisBloom does, let it change a whole filter of that layout. */
+};
+
+/* Makes a loading filter from a dump's header. On failure *out is NULL. */
+enum chunk_status chunk_load_header(enum filter_kind kind, const struct chunk_input *input,
+                                    struct filter_mem *mem, struct filter **out);
+/* Takes the other chunks in any order, repeats included. It may put another filter in *filter,
+ * having destroyed the old one. Whatever it returns, the journal has every change that it made. */
+enum chunk_status chunk_load(struct filter **filter, const struct chunk_input *input,
+                             struct filter_journal *journal);
+/* filter_replay, for a filter that chunk_load may have journaled. */
+enum filter_status chunk_replay(struct filter **filter, const uint8_t *effect, size_t size);
+
+/* A whole filter of any layout, checksummed. It must not be loading. */
+size_t filter_blob_size(struct filter *filter);
+void filter_blob_write(struct filter *filter, uint8_t *out);
+/* Allocates no more than the blob's size warrants. On failure *out is NULL: FILTER_BAD_DATA,
+ * FILTER_NO_MEMORY, or FILTER_UNSUPPORTED for a newer format. */
+enum filter_status filter_blob_read(const uint8_t *blob, size_t size, struct filter_mem *mem,
+                                    struct filter **out);

@@ -1,0 +1,28 @@
+/* server/commands/admin/info_sections.h: INFO's sections on the process, its clients and its keys.
+ */
+#pragma once
+
+#include "server/config/config.h"
+#include "server/dispatch/pubsub.h"
+
+enum { RUN_ID_DIGITS = 40, TRAFFIC_SAMPLES = 16 };
+
+struct vitals {
+    struct dispatcher *dispatcher;
+    const struct config *config;
+    const struct pubsub *pubsub;
+    char run_id[RUN_ID_DIGITS + 1];
+    int64_t started_us;
+    size_t startup_memory;
+    struct traffic_sample {
+        int64_t time_us;
+        struct traffic_stats stats;
+    } samples[TRAFFIC_SAMPLES];
+    size_t oldest_sample;
+};
+
+/* Adds the sections to the dispatcher. Everything passed must outlive its use. */
+void vitals_start(struct vitals *vitals, struct dispatcher *dispatcher, const struct config *config,
+                  const struct pubsub *pubsub);
+/* Rates are measured over the last TRAFFIC_SAMPLES calls. */
+void vitals_sample(struct vitals *vitals);

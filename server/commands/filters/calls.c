@@ -1,0 +1,156 @@
+/* Finding, creating, clearing and describing the filter that a call names. */
+#include "server/commands/filters/calls.h"
+
+#include <inttypes.h>
+
+#include "server/base/memory.h"
+
+struct filter_params filter_call_defaults(const struct call *call) {
+    const struct filter_defaults *defaults = call->session->filter_defaults;
+    struct filter_params params = {.kind = call_filter_kind(call),
+                                   .layout = (enum filter_layout)defaults->filter_layout,
+                                   .seed = (uint64_t)defaults->filter_seed};
+    if (params.kind == FILTER_CUCKOO) {
+        params.capacity = (uint64_t)defaults->cf_initial_size;
+        params.error_rate = defaults->cf_error_rate;
+        params.expansion = (uint32_t)defaults->cf_expansion_factor;
+        params.bucket_size = (uint32_t)defaults->cf_bucket_size;
+        params.max_iterations = (uint32_t)defaults->cf_max_iterations;
+    } else {
+        params.capacity = (uint64_t)defaults->bf_initial_size;
+        params.error_rate = defaults->bf_error_rate;
+        params.expansion = (uint32_t)defaults->bf_expansion_factor;
+    }
+    if (params.kind == FILTER_COUNTING) params.layout = FILTER_NATIVE; /* It has no other. */
+    return params;
+}
+
+int64_t filter_capacity_limit(const struct filter_params *params) {
+    return params->layout == FILTER_REDISBLOOM ? 1 << 30 : INT64_MAX;
+}
+
+bool filter_call_ready(struct call *call, const struct entry *entry) {
+    if (filter_is_loading(entry->value.filter)) {
+        reply_error(call->reply, "ERR filter is only partly loaded: send the rest with LOADCHUNK");
+        return false;
+    }
+    filter_advance(entry->value.filter, keyspace_time(call->keyspace));
+    return true;
+}
+
+static struct entry *find_filter(struct call *call, size_t index) {
+    struct entry *entry;
+    if (!call_find_typed(call, index, filter_value_type(call_filter_kind(call)), &entry))
+        return NULL;
+    if (!entry) reply_error(call->reply, "ERR not found");
+    return entry;
+}
+
+struct entry *filter_call_existing(struct call *call, size_t index) {
+    struct entry *entry = find_filter(call, index);
+    return entry && filter_call_ready(call, entry) ? entry : NULL;
+}
+
+struct entry *filter_call_described(struct call *call) {
+    struct entry *entry = find_filter(call, 1);
+    if (entry && !filter_is_loading(entry->value.filter)) filter_call_ready(call, entry);
+    return entry;
+}
+
+bool filter_call_optional(struct call *call, struct entry **out) {
+    if (call->session->filter_defaults->filter_strict)
+        return (*out = filter_call_existing(call, 1)) != NULL;
+    *out = call_find(call, 1);
+    if (*out && (*out)->value.type != filter_value_type(call_filter_kind(call))) *out = NULL;
+    return !*out || filter_call_ready(call, *out);
+}
+
+void filter_call_fail_creation(struct call *call, const struct filter_params *params,
+                               enum filter_status status) {
+    if (status == FILTER_NO_MEMORY)
+        reply_error(call->reply, "OOM not enough memory for a filter of %" PRIu64 " bytes",
+                    filter_planned_size(params));
+    else if (status == FILTER_UNSUPPORTED)
+        reply_error(call->reply, "ERR RedisBloom's layout has no sliding window");
+    else
+        reply_error(call->reply, "ERR could not create filter: the capacity is too large, or the "
+                                 "error rate too small");
+}
+
+struct entry *filter_call_create(struct call *call, const struct filter_params *params) {
+    struct filter *filter;
+    enum filter_status status = filter_create(params, memory_for_data(), &filter);
+    struct entry *entry = NULL;
+    if (status == FILTER_OK) {
+        filter_advance(filter, keyspace_time(call->keyspace));
+        entry = keyspace_put(call->keyspace, call->session->db, call->argv[1],
+                             filter_value_of(filter), NO_EXPIRY, true);
+        status = FILTER_NO_MEMORY;
+    }
+    if (!entry) filter_call_fail_creation(call, params, status);
+    return entry;
+}
+
+void filter_call_reserve(struct call *call, const struct filter_params *params) {
+    struct entry *entry;
+    if (!call_find_typed(call, 1, filter_value_type(params->kind), &entry)) return;
+    if (entry)
+        reply_error(call->reply, "ERR item exists");
+    else if (filter_call_create(call, params))
+        reply_ok(call->reply);
+}
+
+void filter_cmd_clear(struct call *call) {
+    struct entry *entry = filter_call_existing(call, 1);
+    if (!entry) return;
+    struct filter_change change;
+    /* The new array replaces one at least as large, so this works at the limit too. */
+    memory_suspend_limit();
+    enum filter_status status =
+        filter_clear(entry->value.filter, filter_value_change(&change, call->keyspace, entry));
+    memory_resume_limit();
+    if (status != FILTER_OK) {
+        call_fail_memory(call);
+        return;
+    }
+    /* Committing the rebuild would bring the cleared items back. */
+    if (entry->value.replacement) rebuild_end(call->keyspace, entry, false);
+    reply_ok(call->reply);
+}
+
+static void stat_integer(struct reply *reply, const char *name, uint64_t value) {
+    reply_status(reply, name);
+    reply_integer(reply, (int64_t)value);
+}
+
+static void stat_double(struct reply *reply, const char *name, double value) {
+    reply_status(reply, name);
+    reply_double(reply, value);
+}
+
+void filter_cmd_stats(struct call *call) {
+    const struct entry *entry = filter_call_existing(call, 1);
+    if (!entry) return;
+    struct filter_info info = filter_info(entry->value.filter);
+    struct filter_health health = filter_health(entry->value.filter);
+    struct reply *reply = call->reply;
+    reply_map(reply, 16);
+    reply_status(reply, "layout");
+    reply_string(reply, info.params.layout == FILTER_NATIVE ? "native" : "redisbloom");
+    stat_double(reply, "error_rate", info.params.error_rate);
+    stat_double(reply, "estimated_error_rate", health.estimated_rate);
+    stat_double(reply, "fill", health.fill);
+    stat_integer(reply, "layers", info.layers);
+    stat_integer(reply, "capacity", info.capacity);
+    stat_integer(reply, "items", info.items);
+    stat_integer(reply, "size", info.size);
+    stat_double(reply, "bits_per_item",
+                info.items ? 8 * (double)info.size / (double)info.items : 0);
+    stat_integer(reply, "lookups", info.lookups);
+    stat_integer(reply, "hits", info.hits);
+    stat_integer(reply, "exclusions", info.exclusions);
+    stat_integer(reply, "window_seconds", info.params.window_ms / 1000);
+    stat_integer(reply, "rebuilding", entry->value.replacement != NULL);
+    stat_integer(reply, "rebuild_advised", health.rebuild_capacity > 0);
+    stat_integer(reply, "rebuild_capacity", health.rebuild_capacity);
+}

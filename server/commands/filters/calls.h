@@ -1,0 +1,86 @@
+/* server/commands/filters/calls.h: what the BF, CBF and CF commands share. The key is argv[1], and
+ * the row's variant is its filter_kind, with ONLY_ABSENT added for the NX commands. */
+#pragma once
+
+#include "server/commands/core_commands.h"
+#include "server/values/filter.h"
+
+enum { ONLY_ABSENT = 1 << 4 };
+enum { FILTER_ADDS = CMD_WRITE | CMD_GROWS | CMD_FAST, FILTER_ASKS = CMD_READ | CMD_FAST };
+
+static inline enum filter_kind call_filter_kind(const struct call *call) {
+    return (enum filter_kind)(call->command->variant & ~ONLY_ABSENT);
+}
+
+/* The settings' parameters for the call's kind. */
+struct filter_params filter_call_defaults(const struct call *call);
+int64_t filter_capacity_limit(const struct filter_params *params);
+
+/* Every function below that can fail replies the error itself. */
+
+bool filter_call_rate(struct call *call, size_t index, double *out);
+/* Reads "error_rate capacity" from argv[index] on. */
+bool filter_call_sizing(struct call *call, size_t index, struct filter_params *params);
+
+/* False if the filter is only partly loaded. Tells a sliding window the time. */
+bool filter_call_ready(struct call *call, const struct entry *entry);
+/* The filter at argv[index], which must exist and be ready; otherwise NULL. */
+struct entry *filter_call_existing(struct call *call, size_t index);
+/* As filter_call_existing for argv[1], but a partly loaded filter will do. */
+struct entry *filter_call_described(struct call *call);
+/* For commands to which a missing key, or one of another type, is an empty filter: *out is NULL
+ * then, unless filter-strict makes that a failure. */
+bool filter_call_optional(struct call *call, struct entry **out);
+
+void filter_call_fail_creation(struct call *call, const struct filter_params *params,
+                               enum filter_status status);
+/* Stores a new filter at argv[1]; NULL on failure. */
+struct entry *filter_call_create(struct call *call, const struct filter_params *params);
+/* The rest of a RESERVE command. */
+void filter_call_reserve(struct call *call, const struct filter_params *params);
+
+/* Adds argv[first] and all after it, and replies an array. A missing filter is made from `params`;
+ * with NULL, that is an error. */
+void filter_call_add_many(struct call *call, const struct filter_params *params, size_t first);
+
+/* Handlers. */
+void filter_cmd_add(struct call *call);
+void filter_cmd_add_fused(struct call *call, const struct slice *items, size_t count);
+void filter_cmd_madd(struct call *call);
+void filter_cmd_exists(struct call *call);
+void filter_cmd_exists_fused(struct call *call, const struct slice *items, size_t count);
+void filter_cmd_mexists(struct call *call);
+void filter_cmd_prefetch(const struct call *call, const struct request *requests, size_t count);
+void filter_cmd_count(struct call *call);
+void filter_cmd_del(struct call *call);
+void filter_cmd_clear(struct call *call);
+void filter_cmd_stats(struct call *call);
+
+/* The rows that every kind has. */
+#define FILTER_ADD_ROW(name, variant_, summary_)                                                   \
+    {                                                                                              \
+        name, filter_cmd_add, 3, 3, FILTER_ADDS,                                                   \
+            .keys = {1, 1}, .variant = (variant_), .syntax = "key item", .summary = (summary_),    \
+            .run_fused = filter_cmd_add_fused, .prefetch = filter_cmd_prefetch                     \
+    }
+
+/* clang-format off */
+#define FILTER_COMMON_ROWS(prefix, kind)                                                           \
+    {prefix ".exists", filter_cmd_exists, 3, 3, FILTER_ASKS, .keys = {1, 1}, .variant = (kind),    \
+     .syntax = "key item", .summary = "Answers 0 if the item is absent, 1 if it may be present.",  \
+     .run_fused = filter_cmd_exists_fused, .prefetch = filter_cmd_prefetch},                       \
+    {prefix ".mexists", filter_cmd_mexists, 3, 0, FILTER_ASKS, .keys = {1, 1}, .variant = (kind),  \
+     .syntax = "key item [item ...]", .summary = "Looks up several items."},                       \
+    {prefix ".clear", filter_cmd_clear, 2, 2, CMD_WRITE, .keys = {1, 1}, .variant = (kind),        \
+     .syntax = "key", .summary = "Empties a filter, keeping its reserved settings and expiry."},   \
+    {prefix ".stats", filter_cmd_stats, 2, 2, FILTER_ASKS, .keys = {1, 1}, .variant = (kind),      \
+     .syntax = "key", .summary = "Reports a filter's health, and whether a rebuild would pay."}
+
+#define FILTER_DELETION_ROWS(prefix, kind)                                                         \
+    {prefix ".del", filter_cmd_del, 3, 3, CMD_WRITE | CMD_FAST, .keys = {1, 1}, .variant = (kind), \
+     .syntax = "key item", .summary = "Removes one copy of an item that was added.",               \
+     .prefetch = filter_cmd_prefetch},                                                             \
+    {prefix ".count", filter_cmd_count, 3, 3, FILTER_ASKS, .keys = {1, 1}, .variant = (kind),      \
+     .syntax = "key item", .summary = "Estimates how many copies of an item there are.",           \
+     .prefetch = filter_cmd_prefetch}
+/* clang-format on */

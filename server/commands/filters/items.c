@@ -1,0 +1,252 @@
+/* Looking up, adding and deleting items, for every kind of filter. This is the hot path. */
+#include "filters/redisbloom/limit.h"
+#include "server/commands/filters/calls.h"
+
+enum {
+    PART = 1024, /* Items whose answers are held at a time. */
+    FETCH_AHEAD = 8,
+};
+
+static size_t next_part(size_t count, size_t done) {
+    return count - done < PART ? count - done : PART;
+}
+
+/* Each request of a fused run gets the error that the first has just got. */
+static void repeat_error(struct call *call, size_t requests) {
+    struct buffer *out = &call->reply->out;
+    size_t start = call->reply->last_error, size = out->len - start;
+    if (out->failed || !buffer_reserve(out, size * requests)) return;
+    for (size_t i = 1; i < requests; i++) buffer_append(out, out->data + start, size);
+}
+
+static void look_up(struct call *call, const struct entry *entry, const struct slice *items,
+                    size_t count) {
+    uint8_t found[PART];
+    for (size_t done = 0, part; done < count; done += part) {
+        part = next_part(count, done);
+        if (entry)
+            filter_lookup(entry->value.filter, filter_items(items + done), part, found);
+        else
+            memset(found, 0, part);
+        reply_bools(call->reply, found, part);
+    }
+}
+
+void filter_cmd_exists_fused(struct call *call, const struct slice *items, size_t count) {
+    struct entry *entry;
+    if (filter_call_optional(call, &entry))
+        look_up(call, entry, items, count);
+    else
+        repeat_error(call, count);
+}
+
+void filter_cmd_exists(struct call *call) {
+    filter_cmd_exists_fused(call, &call->argv[2], 1);
+}
+
+void filter_cmd_mexists(struct call *call) {
+    struct entry *entry;
+    if (!filter_call_optional(call, &entry)) return;
+    reply_array(call->reply, call->argc - 2);
+    look_up(call, entry, call->argv + 2, call->argc - 2);
+}
+
+/* Key, filter and bits each lead to the next, so every step is taken for all requests at once. */
+void filter_cmd_prefetch(const struct call *call, const struct request *requests, size_t count) {
+    struct slice keys[TABLE_GUESSES], items[TABLE_GUESSES];
+    size_t named = 0, found = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (requests[i].argc != 3) continue;
+        keys[named] = requests[i].argv[1];
+        items[named++] = requests[i].argv[2];
+    }
+    if (named < 2) return;
+    const struct table_node *nodes[TABLE_GUESSES];
+    const struct filter *filters[TABLE_GUESSES];
+    keyspace_guess(call->keyspace, call->session->db, keys, named, nodes);
+    for (size_t i = 0; i < named; i++) {
+        const struct entry *entry = (const struct entry *)nodes[i];
+        if (!entry || !value_is_filter(&entry->value)) continue;
+        filter_prefetch_header(filters[found] = entry->value.filter);
+        items[found++] = items[i];
+    }
+    for (size_t i = 0; i < found; i++) filter_prefetch(filters[i], *filter_items(&items[i]));
+}
+
+void filter_cmd_count(struct call *call) {
+    struct entry *entry;
+    if (!filter_call_optional(call, &entry)) return;
+    uint64_t count = entry ? filter_count(entry->value.filter, *filter_items(&call->argv[2])) : 0;
+    reply_integer(call->reply, (int64_t)count);
+}
+
+void filter_cmd_del(struct call *call) {
+    struct entry *entry;
+    if (!filter_call_optional(call, &entry)) return;
+    if (!entry) {
+        reply_error(call->reply, "Not found");
+        return;
+    }
+    struct filter_change change;
+    reply_bool(call->reply, filter_remove(entry->value.filter, *filter_items(&call->argv[2]),
+                                          filter_value_change(&change, call->keyspace, entry)));
+}
+
+static const char table_limit_error[] = "Maximum expansions reached";
+
+static bool has_table_limit(const struct filter *filter) {
+    return filter_kind(filter) == FILTER_CUCKOO && filter_layout(filter) == FILTER_REDISBLOOM;
+}
+
+static uint64_t table_limit(const struct call *call) {
+    return (uint64_t)call->session->filter_defaults->cf_max_expansions;
+}
+
+/* The filter to add to, or NULL with an error replied. */
+static struct entry *filter_for_adding(struct call *call, const struct filter_params *params) {
+    struct entry *entry;
+    if (!call_find_typed(call, 1, filter_value_type(call_filter_kind(call)), &entry)) return NULL;
+    if (!entry) {
+        if (!params || call->session->filter_defaults->filter_strict) {
+            reply_error(call->reply, "ERR not found");
+            return NULL;
+        }
+        if (!(entry = filter_call_create(call, params))) return NULL;
+    }
+    if (!filter_call_ready(call, entry)) return NULL;
+    /* Redis tests the limit once for each command, and a copy of its filter has to match. */
+    if ((call->session->flags & SESSION_UPSTREAM) && has_table_limit(entry->value.filter) &&
+        filter_info(entry->value.filter).layers >= table_limit(call)) {
+        reply_error(call->reply, "%s", table_limit_error);
+        return NULL;
+    }
+    return entry;
+}
+
+static void insert(struct call *call, struct entry *entry, const struct slice *items, size_t count,
+                   uint8_t *outcomes) {
+    struct filter *filter = entry->value.filter;
+    bool limited = call_filter_kind(call) == FILTER_CUCKOO && has_table_limit(filter) &&
+                   !(call->session->flags & SESSION_UPSTREAM);
+    if (limited) filter_limit_layers(filter, table_limit(call));
+    filter_value_insert(call->keyspace, entry, items, count, call->command->variant & ONLY_ABSENT,
+                        outcomes);
+    if (limited) filter_limit_layers(filter, 0);
+}
+
+/* A cuckoo filter that may grow is only ever full because of the table limit. */
+static bool may_grow(const struct entry *entry) {
+    struct filter_params params = filter_info(entry->value.filter).params;
+    return params.expansion > 0 && !params.nonscaling;
+}
+
+static void reply_outcome(struct call *call, const struct entry *entry, uint8_t outcome) {
+    if (outcome <= FILTER_ITEM_ADDED)
+        reply_bool(call->reply, outcome);
+    else if (outcome == FILTER_ITEM_NO_MEMORY)
+        reply_error(call->reply, "OOM not enough memory to grow the filter");
+    else if (call_filter_kind(call) != FILTER_CUCKOO)
+        reply_error(call->reply, "%s",
+                    may_grow(entry) ? "ERR problem inserting into filter"
+                                    : "ERR non scaling filter is full");
+    else if (may_grow(entry) && (call->session->flags & SESSION_UPSTREAM))
+        reply_error(call->reply, "ERR the cuckoo filter would have too many tables");
+    else
+        reply_error(call->reply, "%s", may_grow(entry) ? table_limit_error : "Filter is full");
+}
+
+void filter_cmd_add_fused(struct call *call, const struct slice *items, size_t count) {
+    struct filter_params params = filter_call_defaults(call);
+    struct entry *entry = filter_for_adding(call, &params);
+    if (!entry) {
+        repeat_error(call, count);
+        return;
+    }
+    uint8_t outcomes[REQUEST_BATCH_SIZE];
+    insert(call, entry, items, count, outcomes);
+    size_t taken = first_refusal(outcomes, count);
+    reply_bools(call->reply, outcomes, taken);
+    for (size_t i = taken; i < count; i++) reply_outcome(call, entry, outcomes[i]);
+}
+
+void filter_cmd_add(struct call *call) {
+    filter_cmd_add_fused(call, &call->argv[2], 1);
+}
+
+/* Writes the elements of a cuckoo batch, which carries on past a full filter. Returns how many
+ * items found it full. */
+static size_t reply_cuckoo_part(struct call *call, const struct entry *entry,
+                                const uint8_t *outcomes, size_t count) {
+    bool integers = call->command->variant & ONLY_ABSENT;
+    size_t plain = integers ? 0 : first_refusal(outcomes, count), full = 0;
+    reply_bools(call->reply, outcomes, plain);
+    for (size_t i = plain; i < count; i++) {
+        full += outcomes[i] == FILTER_ITEM_FULL;
+        if (outcomes[i] == FILTER_ITEM_NO_MEMORY)
+            reply_outcome(call, entry, outcomes[i]);
+        else if (integers || call->reply->version == 2)
+            reply_integer(call->reply, outcomes[i] == FILTER_ITEM_FULL ? -1 : outcomes[i]);
+        else
+            reply_bool(call->reply, outcomes[i] == FILTER_ITEM_ADDED);
+    }
+    return full;
+}
+
+static void add_to_cuckoo(struct call *call, struct entry *entry, const struct slice *items,
+                          size_t count) {
+    uint8_t outcomes[PART];
+    size_t start = call->reply->out.len, full = 0;
+    reply_array(call->reply, count);
+    for (size_t done = 0, part; done < count; done += part) {
+        part = next_part(count, done);
+        insert(call, entry, items + done, part, outcomes);
+        full += reply_cuckoo_part(call, entry, outcomes, part);
+    }
+    /* A Redis primary found room for every item, so there even one refusal is an error. */
+    size_t fatal = call->session->flags & SESSION_UPSTREAM ? 1 : count;
+    if (full < fatal || !may_grow(entry)) return;
+    call->reply->out.len = start;
+    reply_outcome(call, entry, FILTER_ITEM_FULL);
+}
+
+/* A full counting filter still takes repeats, so hand it nothing beyond the item that may find it
+ * full: the reply ends there, and would not report them. With saturated counters, any item may. */
+static size_t part_before_full(const struct entry *entry, const struct slice *items, size_t left) {
+    if (entry->value.type != &counting_type || may_grow(entry)) return next_part(left, 0);
+    if (left > FETCH_AHEAD)
+        filter_prefetch(entry->value.filter, *filter_items(items + FETCH_AHEAD));
+    return 1;
+}
+
+/* The array ends early, with the error, at an item that finds a non-scaling filter full. */
+static void add_to_bloom(struct call *call, struct entry *entry, const struct slice *items,
+                         size_t count) {
+    uint8_t outcomes[PART];
+    size_t start = call->reply->out.len, answered = 0;
+    for (bool full = false; answered < count && !full;) {
+        size_t part = part_before_full(entry, items + answered, count - answered);
+        insert(call, entry, items + answered, part, outcomes);
+        size_t i = first_refusal(outcomes, part);
+        reply_bools(call->reply, outcomes, i);
+        for (; i < part && !full; i++) {
+            reply_outcome(call, entry, outcomes[i]);
+            full = outcomes[i] == FILTER_ITEM_FULL && !may_grow(entry);
+        }
+        answered += i;
+    }
+    reply_array_at(call->reply, start, answered);
+}
+
+void filter_call_add_many(struct call *call, const struct filter_params *params, size_t first) {
+    struct entry *entry = filter_for_adding(call, params);
+    if (!entry) return;
+    if (call_filter_kind(call) == FILTER_CUCKOO)
+        add_to_cuckoo(call, entry, call->argv + first, call->argc - first);
+    else
+        add_to_bloom(call, entry, call->argv + first, call->argc - first);
+}
+
+void filter_cmd_madd(struct call *call) {
+    struct filter_params params = filter_call_defaults(call);
+    filter_call_add_many(call, &params, 2);
+}

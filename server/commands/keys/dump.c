@@ -1,0 +1,162 @@
+/* DUMP and RESTORE. */
+#include "server/commands/dump_commands.h"
+
+#include "server/base/memory.h"
+#include "server/values/rdb.h"
+
+bool dump_check_whole(struct call *call, const struct filter *filter) {
+    if (!filter_is_loading(filter)) return true;
+    reply_error(call->reply, "ERR filter is only partly loaded");
+    return false;
+}
+
+uint8_t *dump_reply_room(struct reply *reply, size_t size) {
+    if (reply->limit > 0 && reply->out.len > reply->limit) reply->out.failed = true;
+    buffer_printf(&reply->out, "$%zu\r\n", size);
+    char *room = reply->out.failed ? NULL : buffer_reserve(&reply->out, size + 2);
+    if (!room) return NULL;
+    reply->out.len += size;
+    buffer_append(&reply->out, "\r\n", 2);
+    return (uint8_t *)room;
+}
+
+static size_t write_payload(const struct value *value, uint8_t *out) {
+    struct rdb_writer writer = {out, 0};
+    rdb_value_write(&writer, value);
+    rdb_finish_payload(&writer);
+    return writer.size;
+}
+
+static void cmd_dump(struct call *call) {
+    struct entry *entry = call_find(call, 1);
+    if (!entry) {
+        reply_null(call->reply);
+        return;
+    }
+    const struct value *value = &entry->value;
+    bool is_filter = value->type != &string_type && value->type != &hash_type;
+    if (is_filter && !dump_check_whole(call, value->filter)) return;
+    size_t size = write_payload(value, NULL);
+    if (is_filter && size > (uint64_t)call->settings->proto_max_bulk_len) {
+        reply_error(call->reply, "ERR filter is larger than proto-max-bulk-len; use SCANDUMP");
+        return;
+    }
+    uint8_t *room = dump_reply_room(call->reply, size);
+    if (room) write_payload(value, room);
+}
+
+struct restore_options {
+    bool replace, absolute;
+};
+
+/* IDLETIME and FREQ steer Redis's eviction, and are only checked. */
+static bool check_hint(struct call *call, size_t index) {
+    bool is_frequency = slice_is(call->argv[index], "freq");
+    int64_t value;
+    if (!call_integer(call, index + 1, &value)) return false;
+    if (value >= 0 && (!is_frequency || value <= UINT8_MAX)) return true;
+    reply_error(call->reply, "ERR Invalid %s value, must be >= 0%s",
+                is_frequency ? "FREQ" : "IDLETIME", is_frequency ? " and <= 255" : "");
+    return false;
+}
+
+static bool parse_restore_options(struct call *call, struct restore_options *options) {
+    bool idle = false, frequency = false;
+    for (size_t i = 4; i < call->argc; i++) {
+        struct slice word = call->argv[i];
+        idle |= slice_is(word, "idletime");
+        frequency |= slice_is(word, "freq");
+        bool is_hint = slice_is(word, "idletime") || slice_is(word, "freq");
+        if (slice_is(word, "replace")) {
+            options->replace = true;
+        } else if (slice_is(word, "absttl")) {
+            options->absolute = true;
+        } else if (!is_hint || i + 1 == call->argc || (idle && frequency)) {
+            call_fail_syntax(call);
+            return false;
+        } else if (!check_hint(call, i++)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool parse_expiry(struct call *call, bool absolute, int64_t *expires_ms) {
+    int64_t ttl;
+    if (!call_integer(call, 2, &ttl)) return false;
+    if (ttl < 0) {
+        reply_error(call->reply, "ERR Invalid TTL value, must be >= 0");
+        return false;
+    }
+    *expires_ms = NO_EXPIRY;
+    return ttl == 0 ||
+           call_deadline(call, ttl, TIME_MILLISECONDS | (absolute ? TIME_ABSOLUTE : 0), expires_ms);
+}
+
+static bool read_payload(struct call *call, struct slice payload, struct value *value) {
+    struct rdb_reader reader;
+    if (!rdb_open_payload(&reader, (struct rdb_bytes){payload.data, payload.len}, memory_resize)) {
+        reply_error(call->reply, "ERR DUMP payload version or checksum are wrong");
+        return false;
+    }
+    char type_name[TYPE_NAME_SIZE];
+    enum rdb_outcome outcome =
+        rdb_value_read(&reader, rdb_read_fixed(&reader, 1), value, type_name);
+    if (outcome == RDB_VALUE_TAKEN && reader.left == 0) return true;
+    if (outcome == RDB_VALUE_TAKEN) {
+        value->type->release(value);
+        rdb_fail(&reader, "more data follows the value");
+    }
+    if (outcome == RDB_VALUE_FOREIGN)
+        reply_error(call->reply, "ERR Bad data format: type %s is not supported", type_name);
+    else if (reader.out_of_memory)
+        call_fail_memory(call);
+    else
+        reply_error(call->reply, "ERR Bad data format: %s", reader.problem);
+    return false;
+}
+
+static void cmd_restore(struct call *call) {
+    struct restore_options options = {0};
+    if (!parse_restore_options(call, &options)) return;
+    struct entry *old = call_find(call, 1);
+    if (old && !options.replace) {
+        reply_error(call->reply, "BUSYKEY Target key name already exists.");
+        return;
+    }
+    int64_t expires_ms;
+    struct value value;
+    if (!parse_expiry(call, options.absolute, &expires_ms) ||
+        !read_payload(call, call->argv[3], &value))
+        return;
+    /* A primary that is ahead of us may have gone on to use the key, and will say when it goes. */
+    bool expired =
+        expires_ms <= keyspace_time(call->keyspace) && !(call->session->flags & SESSION_UPSTREAM);
+    if (expired) {
+        value.type->release(&value);
+        if (old) keyspace_delete(call->keyspace, old);
+    } else if (!keyspace_put(call->keyspace, call->session->db, call->argv[1], value, expires_ms,
+                             false)) {
+        call_fail_memory(call);
+        return;
+    } else {
+        keyspace_peek(call->keyspace, call->session->db, call->argv[1])->sheltered = true;
+    }
+    reply_ok(call->reply);
+}
+
+static const struct command commands[] = {
+    {"dump", cmd_dump, 2, 2, CMD_READ, .keys = {.first = 1, .last = 1}, .syntax = "key",
+     .summary = "Returns a key's value as a payload for RESTORE."},
+    {"restore", cmd_restore, 4, 0, CMD_WRITE | CMD_GROWS | CMD_DANGEROUS,
+     .keys = {.first = 1, .last = 1},
+     .syntax = "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+     .summary = "Creates a key from a payload that DUMP gave, here or on Redis."},
+    {0},
+};
+
+void dump_commands_register(struct dispatcher *dispatcher) {
+    static const struct command_family family = {"keyspace", commands};
+    dispatcher_register(dispatcher, &family, NULL);
+    chunk_commands_register(dispatcher);
+}

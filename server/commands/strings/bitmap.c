@@ -1,0 +1,192 @@
+#include "server/base/memory.h"
+#include "server/commands/strings/access.h"
+#include "server/commands/strings/bits.h"
+#include "server/commands/value_commands.h"
+
+/* A key may be named again and again, so memory alone does not bound BITOP's work. */
+#define MOST_COMBINED_BYTES (UINT64_C(16) << 30)
+
+static uint8_t mask_of(uint64_t offset) {
+    return 0x80 >> offset % 8;
+}
+
+static void cmd_getbit(struct call *call) {
+    uint64_t offset;
+    struct slice bitmap;
+    if (call_bit_offset(call, call->argv[2], 1, &offset) && call_read_string(call, 1, &bitmap))
+        reply_integer(call->reply,
+                      offset / 8 < bitmap.len && (bitmap.data[offset / 8] & mask_of(offset)));
+}
+
+static void cmd_setbit(struct call *call) {
+    uint64_t offset;
+    if (!call_bit_offset(call, call->argv[2], 1, &offset)) return;
+    bool bit = slice_equals(call->argv[3], SLICE("1"));
+    if (!bit && !slice_equals(call->argv[3], SLICE("0"))) {
+        reply_error(call->reply, "ERR bit is not an integer or out of range");
+        return;
+    }
+    struct entry *entry;
+    size_t at = offset / 8;
+    if (!call_find_typed(call, 1, &string_type, &entry)) return;
+    if (!entry && !(entry = call_extend_string(call, NULL, at + 1))) return;
+    entry->sheltered = true; /* A bitmap is no cache, even while its config hash is elsewhere. */
+
+    uint8_t before = at < entry->value.string.size ? entry->value.string.bytes[at] : 0;
+    char after = (char)(bit ? before | mask_of(offset) : before & ~mask_of(offset));
+    if (string_value_write(call->keyspace, entry, at, (struct slice){&after, 1}))
+        reply_integer(call->reply, (before & mask_of(offset)) != 0);
+    else
+        call_fail_memory(call);
+}
+
+struct bit_range {
+    int64_t first, last;
+    bool in_bits;
+};
+
+/* Parses "[start [end [BYTE | BIT]]]" from argv[index] on. */
+static bool parse_range(struct call *call, size_t index, struct bit_range *range) {
+    size_t given = call->argc - index;
+    *range = (struct bit_range){0, -1, given == 3 && slice_is(call->argv[index + 2], "bit")};
+    if (given <= 3 && ((given >= 1 && !call_integer(call, index, &range->first)) ||
+                       (given >= 2 && !call_integer(call, index + 1, &range->last))))
+        return false;
+    if (given < 3 || range->in_bits || (given == 3 && slice_is(call->argv[index + 2], "byte")))
+        return true;
+    call_fail_syntax(call);
+    return false;
+}
+
+/* Leaves the positions of the range's first and last bits. False if it is empty. */
+static bool resolve_range(struct bit_range *range, struct slice bitmap) {
+    int64_t length = (int64_t)bitmap.len * (range->in_bits ? 8 : 1);
+    if (!range_clamp(&range->first, &range->last, length)) return false;
+    if (!range->in_bits) *range = (struct bit_range){range->first * 8, range->last * 8 + 7, true};
+    return true;
+}
+
+static void cmd_bitcount(struct call *call) {
+    if (call->argc == 3) {
+        call_fail_syntax(call);
+        return;
+    }
+    struct bit_range range;
+    struct slice bitmap;
+    if (!parse_range(call, 2, &range) || !call_read_string(call, 1, &bitmap)) return;
+    bool reversed = range.first < 0 && range.first > range.last;
+    bool empty = reversed || !resolve_range(&range, bitmap);
+    reply_integer(call->reply, empty ? 0 : (int64_t)bits_count(bitmap, range.first, range.last));
+}
+
+static void cmd_bitpos(struct call *call) {
+    int64_t bit;
+    if (!call_integer(call, 2, &bit)) return;
+    if (bit != 0 && bit != 1) {
+        reply_error(call->reply, "ERR The bit argument must be 1 or 0.");
+        return;
+    }
+    struct bit_range range;
+    struct entry *entry;
+    if (!parse_range(call, 3, &range) || !call_find_typed(call, 1, &string_type, &entry)) return;
+    if (!entry) {
+        reply_integer(call->reply, bit ? -1 : 0);
+        return;
+    }
+    struct slice bitmap = string_value_bytes(&entry->value);
+    int64_t position = -1;
+    if (resolve_range(&range, bitmap)) {
+        position = bits_find(bitmap, bit, range.first, range.last);
+        /* With no end given, zeros are taken to follow the string. */
+        if (position < 0 && !bit && call->argc < 5) position = range.last + 1;
+    }
+    reply_integer(call->reply, position);
+}
+
+static const char *const operation_names[] = {
+    [BITS_AND] = "AND",   [BITS_OR] = "OR",       [BITS_XOR] = "XOR",     [BITS_NOT] = "NOT",
+    [BITS_DIFF] = "DIFF", [BITS_DIFF1] = "DIFF1", [BITS_ANDOR] = "ANDOR", [BITS_ONE] = "ONE",
+};
+
+static bool parse_operation(struct call *call, size_t sources, enum bits_operation *out) {
+    size_t found = 0, known = sizeof operation_names / sizeof *operation_names;
+    while (found < known && !slice_is(call->argv[1], operation_names[found])) found++;
+    *out = (enum bits_operation)found;
+    if (found == known)
+        call_fail_syntax(call);
+    else if (found == BITS_NOT && sources != 1)
+        reply_error(call->reply, "ERR BITOP NOT must be called with a single source key.");
+    else if ((found == BITS_DIFF || found == BITS_DIFF1 || found == BITS_ANDOR) && sources < 2)
+        reply_error(call->reply, "ERR BITOP %s must be called with at least two source keys.",
+                    operation_names[found]);
+    else
+        return true;
+    return false;
+}
+
+static void combine(struct call *call, enum bits_operation operation, struct slice *sources,
+                    size_t count) {
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!call_read_string(call, 3 + i, &sources[i])) return;
+        if (sources[i].len > size) size = sources[i].len;
+    }
+    if (size == 0) {
+        struct entry *target = call_find(call, 2);
+        if (target) keyspace_delete(call->keyspace, target);
+        reply_integer(call->reply, 0);
+        return;
+    }
+    if (count > MOST_COMBINED_BYTES / size) {
+        reply_error(call->reply, "ERR BITOP's sources times the longest one's size exceed 16 GiB");
+        return;
+    }
+    struct value result;
+    bool made = string_value_create_zeroed(size, &result);
+    if (made) bits_combine(operation, sources, count, result.string.bytes, size);
+    if (made &&
+        keyspace_put(call->keyspace, call->session->db, call->argv[2], result, NO_EXPIRY, false))
+        reply_integer(call->reply, (int64_t)size);
+    else
+        call_fail_memory(call);
+}
+
+static void cmd_bitop(struct call *call) {
+    size_t count = call->argc - 3;
+    enum bits_operation operation;
+    if (!parse_operation(call, count, &operation)) return;
+    struct slice *sources = memory_allocate(count * sizeof *sources);
+    if (sources)
+        combine(call, operation, sources, count);
+    else
+        call_fail_memory(call);
+    memory_free(sources);
+}
+
+/* clang-format off */
+static const struct command commands[] = {
+    {.name = "getbit", .run = cmd_getbit, .min_argc = 3, .max_argc = 3,
+     .flags = CMD_READ | CMD_FAST, .keys = {.first = 1, .last = 1},
+     .syntax = "key offset",
+     .summary = "Returns one bit of a string."},
+    {.name = "setbit", .run = cmd_setbit, .min_argc = 4, .max_argc = 4,
+     .flags = CMD_WRITE | CMD_GROWS, .keys = {.first = 1, .last = 1},
+     .syntax = "key offset value",
+     .summary = "Sets or clears one bit of a string, and returns what it was."},
+    {.name = "bitcount", .run = cmd_bitcount, .min_argc = 2,
+     .flags = CMD_READ, .keys = {.first = 1, .last = 1},
+     .syntax = "key [start end [BYTE | BIT]]",
+     .summary = "Counts the set bits of a string."},
+    {.name = "bitpos", .run = cmd_bitpos, .min_argc = 3,
+     .flags = CMD_READ, .keys = {.first = 1, .last = 1},
+     .syntax = "key bit [start [end [BYTE | BIT]]]",
+     .summary = "Finds the first set or clear bit of a string."},
+    {.name = "bitop", .run = cmd_bitop, .min_argc = 4,
+     .flags = CMD_WRITE | CMD_GROWS, .keys = {.first = 2, .last = -1},
+     .syntax = "<AND | OR | XOR | NOT | DIFF | DIFF1 | ANDOR | ONE> destkey key [key ...]",
+     .summary = "Combines strings bit by bit and stores the result."},
+    {0},
+};
+/* clang-format on */
+
+const struct command_family bitmap_commands = {"bitmap", commands};

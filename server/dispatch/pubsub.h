@@ -1,0 +1,40 @@
+/* server/dispatch/pubsub.h: who listens to what, on this server alone. */
+#pragma once
+
+#include "server/dispatch/dispatcher.h"
+
+enum topic_kind { TOPIC_CHANNEL, TOPIC_PATTERN, TOPIC_KINDS };
+
+/* Each message is tried against every pattern, so these bound the work of PUBLISH. */
+enum { PUBSUB_MAX_NAME = 1024, PUBSUB_MAX_PATTERNS = 1024 };
+
+struct pubsub {
+    struct dispatcher *dispatcher;
+    struct table topics[TOPIC_KINDS]; /* Keyed by name. */
+    struct list subscribers, postponed;
+};
+
+void pubsub_init(struct pubsub *pubsub, struct dispatcher *dispatcher);
+void pubsub_release(struct pubsub *pubsub);
+
+enum subscribe_status { SUBSCRIBE_OK, SUBSCRIBE_NO_MEMORY, SUBSCRIBE_TOO_MANY };
+
+enum subscribe_status pubsub_subscribe(struct pubsub *pubsub, struct session *session,
+                                       enum topic_kind kind, struct slice name);
+/* Harmless if there is no such subscription. */
+void pubsub_unsubscribe(struct session *session, enum topic_kind kind, struct slice name);
+void pubsub_forget(struct session *session);
+
+size_t pubsub_count(const struct session *session, enum topic_kind kind);
+/* The session must have one. It lasts as long as the subscription. */
+struct slice pubsub_oldest(const struct session *session, enum topic_kind kind);
+size_t pubsub_listeners(const struct pubsub *pubsub, struct slice channel);
+
+typedef bool topic_test(const void *context, struct slice name, enum topic_kind kind);
+bool pubsub_all_pass(const struct session *session, topic_test *test, const void *context);
+
+/* Returns how many got it. `replying`, if not NULL, is in the middle of a reply, so its copy waits
+ * for pubsub_deliver_postponed. */
+size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message,
+                      const struct session *replying);
+void pubsub_deliver_postponed(struct pubsub *pubsub);

@@ -1,0 +1,84 @@
+/* server/dispatch/session.h: one client, as commands see it. A connection embeds one, and so may
+ * anything else that runs commands. */
+#pragma once
+
+#include "protocol/reply.h"
+#include "server/base/list.h"
+#include "server/config/settings.h"
+
+enum session_flag {
+    SESSION_BLOCKED = 1 << 0, /* Its command has not answered yet; later ones wait. */
+    SESSION_CLOSING = 1 << 1, /* Runs nothing more, and closes once its replies are out. */
+    SESSION_KILLED = 1 << 2,  /* Closes at the next safe point, replies or not. */
+    SESSION_IN_MULTI = 1 << 3,
+    SESSION_SUBSCRIBED = 1 << 4,
+    SESSION_REPLICA = 1 << 5,   /* A replica that this server feeds. */
+    SESSION_UPSTREAM = 1 << 6,  /* A primary's commands: passes every gate and access check. */
+    SESSION_SILENT = 1 << 7,    /* CLIENT REPLY OFF. */
+    SESSION_SKIP_NEXT = 1 << 8, /* CLIENT REPLY SKIP: drops the next command's reply. */
+    /* Its replies and later commands wait until flushed keys have been freed. */
+    SESSION_FLUSHING = 1 << 9,
+};
+
+struct session;
+
+/* What carries a session's bytes. */
+struct session_host {
+    /* Look at its output and flags again before the loop sleeps. Never acts at once. */
+    void (*wake)(struct session *session);
+    size_t (*unsent)(const struct session *session);
+    size_t (*unread)(const struct session *session);
+};
+
+/* Embedded by whoever keeps a pointer to a session: list_append it to session.observers. */
+struct session_observer {
+    struct list link;
+    /* The session is going. The observer has been unlinked already. */
+    void (*closed)(struct session_observer *observer);
+    /* Optional. All output has been sent; more may be written now. */
+    void (*drained)(struct session_observer *observer);
+};
+
+enum { ADDRESS_TEXT_SIZE = 64 };
+
+struct session {
+    struct reply reply; /* Outside the session's own command, follow a write with session_wake. */
+    unsigned db, flags;
+    struct acl_user *user; /* NULL until it has authenticated. */
+    /* Its replies wait until the journal has acknowledged this offset, and WAIT waits for it. */
+    uint64_t write_offset;
+    const struct filter_defaults *filter_defaults; /* The settings', unless replaced. */
+    struct transaction *transaction;               /* NULL until MULTI or WATCH. */
+    struct subscriptions *subscriptions;           /* For pub/sub's own use. */
+
+    uint64_t id;
+    char *name, *lib_name, *lib_version; /* NULL, or freed with the session. */
+    char address[ADDRESS_TEXT_SIZE], local_address[ADDRESS_TEXT_SIZE]; /* "ip:port" */
+    int fd;
+    int64_t created_ms, active_ms;
+    const struct command_entry *last_command;
+
+    const struct session_host *host; /* NULL for an internal session. */
+    struct list link;                /* In dispatcher.sessions, if it has a host. */
+    struct list observers;
+};
+
+static inline void session_wake(struct session *session) {
+    if (session->host) session->host->wake(session);
+}
+
+/* For a blocked session, once its reply has been written. */
+static inline void session_unblock(struct session *session) {
+    session->flags &= ~(unsigned)SESSION_BLOCKED;
+    session_wake(session);
+}
+
+static inline void session_kill(struct session *session) {
+    session->flags |= SESSION_KILLED;
+    session_wake(session);
+}
+
+static inline enum client_class session_class(const struct session *session) {
+    if (session->flags & SESSION_REPLICA) return CLIENT_REPLICA;
+    return session->flags & SESSION_SUBSCRIBED ? CLIENT_PUBSUB : CLIENT_NORMAL;
+}

@@ -1,0 +1,192 @@
+#include "server/net/connections.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/base/memory.h"
+#include "server/net/address.h"
+#include "server/net/connection.h"
+
+enum { TICKS_A_REVIEW = 10, KEPT_ARGUMENT_ROOM = 1 << 20 };
+
+struct clients {
+    struct connection_pool pool;
+    /* Replies go out right after the reads, and again before sleeping for what timers did. */
+    uv_check_t after_reads;
+    uv_prepare_t before_sleep;
+    uv_idle_t backlog;
+    int open_handles;
+    uint64_t acknowledged;         /* When the held connections were last looked at. */
+    struct workspace usual, aside; /* A busy script's arguments still point into the first. */
+};
+
+/* Calls `step` for those that are listed now, and not for any that it lists again. */
+static void take_each(struct list *head, size_t link_offset, void (*step)(struct connection *)) {
+    struct list due;
+    list_init(&due);
+    list_take_all(&due, head);
+    while (!list_is_empty(&due))
+        step((struct connection *)(void *)((char *)due.next - link_offset));
+}
+
+static void attend_all(struct clients *clients) {
+    struct connection_pool *pool = &clients->pool;
+    bool was_freeing = pool->freeing;
+    pool->freeing = !pool->stopped && keyspace_is_freeing(pool->dispatcher->keyspace);
+    if (clients->acknowledged != pool->dispatcher->journal->acknowledged ||
+        pool->freeing != was_freeing) {
+        clients->acknowledged = pool->dispatcher->journal->acknowledged;
+        LIST_FOR_EACH(link, &pool->held) {
+            session_wake(&CONTAINER_OF(link, struct connection, in_held)->session);
+        }
+    }
+    take_each(&pool->pending, offsetof(struct connection, in_pending), connection_attend);
+}
+
+static void serve_ready(struct clients *clients) {
+    take_each(&clients->pool.ready, offsetof(struct connection, in_ready), connection_serve);
+}
+
+static void on_backlog(uv_idle_t *handle) {
+    serve_ready(handle->data);
+}
+
+static void end_turn(struct clients *clients) {
+    struct connection_pool *pool = &clients->pool;
+    journal_flush(pool->dispatcher->journal);
+    attend_all(clients);
+    if (list_is_empty(&pool->ready) && list_is_empty(&pool->pending))
+        uv_idle_stop(&clients->backlog);
+    else
+        uv_idle_start(&clients->backlog, on_backlog);
+}
+
+static void on_after_reads(uv_check_t *handle) {
+    end_turn(handle->data);
+}
+
+static void on_before_sleep(uv_prepare_t *handle) {
+    end_turn(handle->data);
+}
+
+struct clients *clients_open(uv_loop_t *loop, struct dispatcher *dispatcher) {
+    struct clients *clients = memory_allocate(sizeof *clients);
+    if (!clients) return NULL;
+    struct connection_pool *pool = &clients->pool;
+    *pool = (struct connection_pool){.loop = loop,
+                                     .dispatcher = dispatcher,
+                                     .workspace = &clients->usual,
+                                     .now_ms = clock_unix_ms()};
+    list_init(&pool->all);
+    list_init(&pool->ready);
+    list_init(&pool->pending);
+    list_init(&pool->held);
+    clients->usual.batch.arguments = clients->usual.batch.unquoted = EMPTY_BUFFER;
+    clients->aside.batch.arguments = clients->aside.batch.unquoted = EMPTY_BUFFER;
+    uv_check_init(loop, &clients->after_reads);
+    uv_prepare_init(loop, &clients->before_sleep);
+    uv_idle_init(loop, &clients->backlog);
+    clients->after_reads.data = clients->before_sleep.data = clients->backlog.data = clients;
+    clients->open_handles = 3;
+    uv_check_start(&clients->after_reads, on_after_reads);
+    uv_prepare_start(&clients->before_sleep, on_before_sleep);
+    return clients;
+}
+
+static void on_closed(uv_handle_t *handle) {
+    struct clients *clients = handle->data;
+    if (--clients->open_handles == 0) memory_free(clients);
+}
+
+void clients_close(struct clients *clients) {
+    if (!clients) return;
+    attend_all(clients);
+    while (!list_is_empty(&clients->pool.all))
+        connection_close(CONTAINER_OF(clients->pool.all.next, struct connection, in_all));
+    request_batch_release(&clients->usual.batch);
+    request_batch_release(&clients->aside.batch);
+    uv_close((uv_handle_t *)&clients->after_reads, on_closed);
+    uv_close((uv_handle_t *)&clients->before_sleep, on_closed);
+    uv_close((uv_handle_t *)&clients->backlog, on_closed);
+}
+
+static void turn_away(struct dispatcher *dispatcher, int fd, bool tls, const char *error) {
+    dispatcher->stats.rejected_connections++;
+    if (!tls) send(fd, error, strlen(error), MSG_NOSIGNAL);
+    close(fd);
+}
+
+void clients_admit(struct clients *clients, int fd, struct tls *tls) {
+    struct dispatcher *dispatcher = clients->pool.dispatcher;
+    const struct settings *settings = dispatcher->settings;
+    if (dispatcher->session_count >= (size_t)settings->maxclients) {
+        turn_away(dispatcher, fd, tls, "-ERR max number of clients reached\r\n");
+        return;
+    }
+    struct connection *connection = connection_open(&clients->pool, fd);
+    if (!connection) {
+        turn_away(dispatcher, fd, tls, "-OOM no memory for another client\r\n");
+        return;
+    }
+    struct session *session = &connection->session;
+    if (tls && !(connection->channel.tls = tls_accept(tls, fd))) session_kill(session);
+    enum address_kind kind = address_describe(fd, session->address, session->local_address);
+    if (kind != ADDRESS_UNIX) channel_tune(&connection->channel, (int)settings->tcp_keepalive);
+    log_write(LOG_VERBOSE, "Accepted %s", session->address);
+    if (kind != ADDRESS_REMOTE || !settings->protected_mode || !session->user) {
+        dispatcher->stats.connections++;
+        return;
+    }
+    dispatcher->stats.rejected_connections++;
+    reply_error(&session->reply,
+                "DENIED Bloomery is in protected mode: it has no password, so it serves only "
+                "clients on its own machine. Set requirepass, or, if the network is trusted, set "
+                "protected-mode to no.");
+    session->flags |= SESSION_CLOSING;
+}
+
+void clients_tick(struct clients *clients, int64_t now_ms) {
+    struct connection_pool *pool = &clients->pool;
+    pool->now_ms = now_ms;
+    for (size_t left = (pool->dispatcher->session_count + TICKS_A_REVIEW - 1) / TICKS_A_REVIEW;
+         left > 0 && !list_is_empty(&pool->all); left--) {
+        struct list *link = pool->all.next;
+        list_remove(link);
+        list_append(&pool->all, link);
+        connection_review(CONTAINER_OF(link, struct connection, in_all));
+    }
+    if (clients->usual.batch.arguments.capacity > KEPT_ARGUMENT_ROOM)
+        request_batch_release(&clients->usual.batch);
+}
+
+static int events_now(const struct channel *channel) {
+    struct pollfd probe = {.fd = channel->fd,
+                           .events = (short)((channel->watched & UV_READABLE ? POLLIN : 0) |
+                                             (channel->watched & UV_WRITABLE ? POLLOUT : 0))};
+    if (poll(&probe, 1, 0) <= 0) return 0;
+    if (probe.revents & (POLLERR | POLLHUP)) return channel->watched;
+    return (probe.revents & POLLIN ? UV_READABLE : 0) | (probe.revents & POLLOUT ? UV_WRITABLE : 0);
+}
+
+void clients_serve_aside(struct clients *clients) {
+    struct connection_pool *pool = &clients->pool;
+    pool->workspace = &clients->aside;
+    LIST_FOR_EACH(link, &pool->all) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, in_all);
+        if (connection->running) continue;
+        if (list_is_empty(&connection->in_ready))
+            connection_on_events(connection, events_now(&connection->channel));
+        else
+            connection_serve(connection);
+    }
+    /* The journal holds half a script, so it is not flushed. */
+    attend_all(clients);
+    pool->workspace = &clients->usual;
+}
+
+void clients_stop(struct clients *clients) {
+    clients->pool.stopped = true;
+}

@@ -1,0 +1,222 @@
+#include "server/scripting/runner.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/base/memory.h"
+#include "server/scripting/conversion.h"
+#include "server/scripting/libraries.h"
+
+/* What stays on the interpreter's stack between runs. */
+enum { SLOT_GLOBALS = 1, SLOT_KEYS_NAME, SLOT_ARGV_NAME, SLOT_ERROR_HANDLER };
+
+enum {
+    ARGUMENT_OVERHEAD = 96, /* Lua's string header, and slots in ARGV and the string table. */
+    KEPT_BUFFER_SIZE = 64 * 1024,
+    SEARCHED_FRAMES = 16,
+};
+
+static const char chunk_name[] = "@user_script";
+
+static size_t memory_allowance(const struct engine *engine) {
+    return (size_t)engine->dispatcher->settings->lua_memory_limit;
+}
+
+static uint64_t count_writes(const struct engine *engine) {
+    const struct dispatcher *dispatcher = engine->dispatcher;
+    return dispatcher->journal->changes - keyspace_stats(dispatcher->keyspace)->expired;
+}
+
+bool engine_has_written(const struct engine *engine) {
+    return count_writes(engine) != engine->run.writes_before;
+}
+
+static void on_tick(struct sandbox *sandbox) {
+    struct engine *engine = engine_of(sandbox);
+    struct run *run = &engine->run;
+    if (!run->call) return;
+    const char **gate = &engine->dispatcher->gates[GATE_BUSY];
+    int64_t now_us = clock_steady_us();
+    int64_t threshold_ms = engine->dispatcher->settings->busy_reply_threshold;
+    if (!run->first_tick_us) run->first_tick_us = now_us;
+    if (!*gate) {
+        if (threshold_ms == 0 || now_us - run->first_tick_us < threshold_ms * 1000) return;
+        log_write(LOG_WARNING, "Script %s is still running after %lld ms; SCRIPT KILL stops it",
+                  run->script->sha, (long long)threshold_ms);
+        *gate = "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN "
+                "NOSAVE.";
+    }
+    if (!engine->serve_others(engine->context))
+        sandbox_stop(sandbox, "ERR Script stopped because the server is shutting down.");
+    if (run->killed) sandbox_stop(sandbox, "ERR Script killed by user with SCRIPT KILL...");
+}
+
+static int note_error_line(lua_State *lua) {
+    struct run *run = &engine_of(sandbox_of(lua))->run;
+    lua_Debug frame;
+    for (int level = 1; level < SEARCHED_FRAMES && lua_getstack(lua, level, &frame); level++) {
+        lua_getinfo(lua, "Sl", &frame);
+        if (strcmp(frame.source, chunk_name) != 0) continue;
+        run->error_line = frame.currentline;
+        break;
+    }
+    return 1;
+}
+
+/* "return f(...)" leaves no frame in LuaJIT. Gives its line if only one line has such a call. */
+static int only_tail_call_line(struct slice source) {
+    int line = 1, found = 0;
+    for (const char *at = source.data; at < source.data + source.len; at++) {
+        line += *at == '\n';
+        if (strncmp(at, "return ", 7) != 0) continue;
+        at += 6;
+        while (isalnum((uint8_t)at[1]) || (at[1] && strchr(" _.:", at[1]))) at++;
+        if (at[1] != '(') continue;
+        if (found && found != line) return 0;
+        found = line;
+    }
+    return found;
+}
+
+static void reply_failure(const struct run *run, const char *prefix, const char *message) {
+    int line = run->error_line ? run->error_line : only_tail_call_line(script_source(run->script));
+    char place[16] = "?";
+    if (line > 0) snprintf(place, sizeof place, "%d", line);
+    reply_error(run->call->reply, "%s%s script: %s, on %s:%s.", prefix, message, run->script->sha,
+                chunk_name, place);
+}
+
+static void reply_raised_value(const struct run *run, lua_State *lua) {
+    if (lua_istable(lua, -1))
+        reply_failure(run, "",
+                      push_field(lua, "err", LUA_TSTRING) ? lua_tostring(lua, -1)
+                                                          : "ERR unknown error");
+    else if (lua_isboolean(lua, -1))
+        reply_failure(run, "ERR ", lua_toboolean(lua, -1) ? "true" : "false");
+    else
+        reply_failure(run, "ERR ",
+                      lua_isstring(lua, -1) ? lua_tostring(lua, -1) : luaL_typename(lua, -1));
+}
+
+static void prepare_interpreter(struct sandbox *sandbox) {
+    lua_State *lua = sandbox->lua;
+    environment_install(lua);
+    lua_pushliteral(lua, "KEYS");
+    lua_pushliteral(lua, "ARGV");
+    lua_pushcfunction(lua, note_error_line);
+}
+
+/* Pushes the script's function, or replies why there is none. */
+static bool push_function(struct sandbox *sandbox, struct run *run) {
+    lua_State *lua = sandbox->lua;
+    struct script *script = run->script;
+    if (script->generation != sandbox->generation) {
+        struct slice source = script_source(script);
+        size_t skipped = script->has_shebang ? strcspn(source.data, "\n") : 0;
+        if (sandbox_load(lua, (struct slice){source.data + skipped, source.len - skipped},
+                         chunk_name)) {
+            reply_error(run->call->reply, "ERR Error compiling script (new function): %s",
+                        lua_tostring(lua, -1));
+            return false;
+        }
+        script->function = luaL_ref(lua, LUA_REGISTRYINDEX);
+        script->generation = sandbox->generation;
+    }
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, script->function);
+    return true;
+}
+
+static void compile_body(struct sandbox *sandbox) {
+    struct run *run = &engine_of(sandbox)->run;
+    run->compiled = push_function(sandbox, run);
+}
+
+/* The client has paid for its arguments already, so they do not count against the limit. */
+static void set_global_list(struct sandbox *sandbox, int name_slot, const struct slice *items,
+                            size_t count) {
+    lua_State *lua = sandbox->lua;
+    sandbox->ceiling += count * ARGUMENT_OVERHEAD;
+    lua_pushvalue(lua, name_slot);
+    lua_createtable(lua, (int)count, 0);
+    for (size_t i = 0; i < count; i++) {
+        sandbox->ceiling += items[i].len;
+        push_slice(lua, items[i]);
+        lua_rawseti(lua, -2, (int)i + 1);
+    }
+    lua_rawset(lua, SLOT_GLOBALS);
+}
+
+static void run_body(struct sandbox *sandbox) {
+    struct engine *engine = engine_of(sandbox);
+    struct run *run = &engine->run;
+    const struct call *call = run->call;
+    if (!push_function(sandbox, run)) return;
+    const struct slice *keys = call->argv + 3;
+    set_global_list(sandbox, SLOT_KEYS_NAME, keys, run->key_count);
+    set_global_list(sandbox, SLOT_ARGV_NAME, keys + run->key_count,
+                    call->argc - 3 - run->key_count);
+    if (lua_pcall(sandbox->lua, 0, 1, SLOT_ERROR_HANDLER) == 0)
+        convert_to_reply(sandbox->lua, call->reply, engine->reply.version,
+                         memory_allowance(engine));
+    else
+        reply_raised_value(run, sandbox->lua);
+}
+
+static void shrink_buffer(struct buffer *buffer) {
+    if (buffer->failed || buffer->capacity > KEPT_BUFFER_SIZE) buffer_release(buffer);
+}
+
+static void enter_sandbox(struct engine *engine, void (*body)(struct sandbox *)) {
+    struct sandbox *sandbox = &engine->sandbox;
+    struct run *run = &engine->run;
+    struct buffer *out = &run->call->reply->out;
+    size_t start = out->len, allowance = memory_allowance(engine);
+    run->writes_before = count_writes(engine);
+    const char *stop_reason = sandbox_run(sandbox, allowance, body);
+    if (stop_reason) {
+        out->len = start;
+        reply_error(run->call->reply, "%s script: %s", stop_reason, run->script->sha);
+    } else if (sandbox->used > allowance / 4) {
+        sandbox_discard(sandbox); /* One script's garbage must not count against the next. */
+    } else {
+        lua_settop(sandbox->lua, SLOT_ERROR_HANDLER);
+    }
+    shrink_buffer(&engine->reply.out);
+    shrink_buffer(&engine->scratch);
+    engine->dispatcher->gates[GATE_BUSY] = NULL;
+    run->call = NULL;
+}
+
+bool engine_compile(struct engine *engine, struct call *call, struct script *script) {
+    engine->run = (struct run){.call = call, .script = script};
+    enter_sandbox(engine, compile_body);
+    return engine->run.compiled;
+}
+
+void engine_run(struct engine *engine, struct call *call, struct script *script, size_t key_count,
+                bool read_only) {
+    unsigned db = call->session->db;
+    engine->run = (struct run){.call = call,
+                               .script = script,
+                               .key_count = key_count,
+                               .origin = CALL_IN_SCRIPT | (read_only ? CALL_READ_ONLY : 0)};
+    engine->reply.version = 2;
+    engine->reply.limit = memory_allowance(engine);
+    enter_sandbox(engine, run_body);
+    call->session->db = db;
+}
+
+bool engine_open(struct engine *engine) {
+    engine->scratch = engine->reply.out = EMPTY_BUFFER;
+    engine->sandbox.prepare = prepare_interpreter;
+    engine->sandbox.on_tick = on_tick;
+    return sandbox_open(&engine->sandbox);
+}
+
+void engine_close(struct engine *engine) {
+    sandbox_close(&engine->sandbox);
+    buffer_release(&engine->scratch);
+    buffer_release(&engine->reply.out);
+}

@@ -1,0 +1,188 @@
+#include "server/service/service.h"
+
+#include <signal.h>
+#include <stdatomic.h>
+#include <unistd.h>
+
+#include "server/access/acl.h"
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/base/memory.h"
+#include "server/service/process.h"
+
+enum { TICK_MS = 100, TIDY_BUDGET = 1000, TRIM_SLACK = 16 << 20, ASIDE_INTERVAL_US = 2000 };
+
+/* Not uv_signal, because a busy script keeps the loop from turning. */
+static atomic_int caught_signal;
+static _Atomic(uv_async_t *) signal_waker;
+
+static void on_signal(int number) {
+    if (atomic_exchange(&caught_signal, number) == SIGINT && number == SIGINT) _exit(1);
+    uv_async_t *waker = signal_waker;
+    if (waker) uv_async_send(waker);
+}
+
+void service_catch_signals(void) {
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGINT, &action, NULL);
+}
+
+/* False if data would be lost, and then the server carries on. */
+static bool stop(struct service *service, enum final_save save, bool force) {
+    process_notify("STOPPING=1");
+    struct error error;
+    if (!storage_finish(service->storage, save, &error)) {
+        log_write(LOG_WARNING, "%s: %s", force ? "Stopping by force" : "Not stopping", error.text);
+        if (!force) return false;
+    }
+    service->stopping = true;
+    clients_stop(service->clients);
+    process_remove_pidfile(service->dispatcher->settings);
+    log_write(LOG_NOTICE, "Bloomery has stopped");
+    /* Nothing may run that could store half a script's changes. */
+    if (service->dispatcher->gates[GATE_BUSY]) _exit(0);
+    uv_stop(service->loop);
+    return true;
+}
+
+static void obey_signal(struct service *service) {
+    int number = caught_signal;
+    if (number == 0 || service->stopping) return;
+    log_write(LOG_NOTICE, "Received %s", number == SIGINT ? "SIGINT" : "SIGTERM");
+    if (!stop(service, FINAL_SAVE_DEFAULT, false)) caught_signal = 0;
+}
+
+static void on_signalled(uv_async_t *handle) {
+    obey_signal(handle->data);
+}
+
+/* SHUTDOWN [NOSAVE | SAVE] [NOW] [FORCE] [ABORT] */
+static void cmd_shutdown(struct call *call) {
+    enum final_save save = FINAL_SAVE_DEFAULT;
+    bool force = false;
+    for (size_t i = 1; i < call->argc; i++) {
+        struct slice option = call->argv[i];
+        if (slice_is(option, "nosave") && save != FINAL_SAVE_ALWAYS) {
+            save = FINAL_SAVE_NEVER;
+        } else if (slice_is(option, "save") && save != FINAL_SAVE_NEVER) {
+            save = FINAL_SAVE_ALWAYS;
+        } else if (slice_is(option, "force")) {
+            force = true;
+        } else if (slice_is(option, "abort") && call->argc == 2) {
+            reply_error(call->reply, "ERR No shutdown in progress.");
+            return;
+        } else if (!slice_is(option, "now")) {
+            call_fail_syntax(call);
+            return;
+        }
+    }
+    const char *busy = call->dispatcher->gates[GATE_BUSY];
+    if (busy && save != FINAL_SAVE_NEVER)
+        reply_error(call->reply, "%s", busy);
+    else if (stop(call->context, save, force))
+        call->session->flags |= SESSION_CLOSING;
+    else
+        reply_error(call->reply, "ERR Errors trying to SHUTDOWN. Check logs.");
+}
+
+static bool on_settings(void *context, struct error *error) {
+    struct service *service = context;
+    const struct settings *settings = service->dispatcher->settings;
+    memory_set_limit((size_t)settings->maxmemory);
+    return process_follow_settings(settings, error) &&
+           tls_reconfigure(service->tls, settings, error);
+}
+
+void service_register(struct service *service) {
+    static const struct command rows[] = {
+        {.name = "shutdown",
+         .run = cmd_shutdown,
+         .min_argc = 1,
+         .flags = CMD_ADMIN | CMD_NO_SCRIPT | CMD_NO_MULTI | CMD_WHILE_BUSY,
+         .syntax = "[NOSAVE | SAVE] [NOW] [FORCE] [ABORT]",
+         .summary = "Makes the data safe and stops the server."},
+        {0},
+    };
+    dispatcher_register(service->dispatcher, &(struct command_family){"server", rows}, service);
+    config_listen(service->config, on_settings, service);
+}
+
+/* Freed small keys would otherwise stay resident beside a large filter that took their place
+ * under maxmemory. Trimming is a pause, so it waits for half of the memory to have gone. */
+static void trim_if_shrunk(struct service *service) {
+    size_t used = memory_used();
+    bool shrunk = service->peak_since_trim > 2 * used + TRIM_SLACK;
+    if (shrunk) memory_trim();
+    if (shrunk || used > service->peak_since_trim) service->peak_since_trim = used;
+}
+
+static void on_tidy(uv_idle_t *handle) {
+    struct service *service = handle->data;
+    if (keyspace_tidy(service->dispatcher->keyspace, TIDY_BUDGET)) return;
+    uv_idle_stop(handle);
+    trim_if_shrunk(service);
+}
+
+/* A client may be waiting for its flush, which the next tick would be late for. */
+static void on_before_sleep(uv_prepare_t *handle) {
+    struct service *service = handle->data;
+    if (keyspace_is_freeing(service->dispatcher->keyspace))
+        uv_idle_start(&service->tidier, on_tidy);
+}
+
+static void on_tick(uv_timer_t *handle) {
+    struct service *service = handle->data;
+    int64_t now_ms = clock_unix_ms();
+    keyspace_set_time(service->dispatcher->keyspace, now_ms);
+    uv_idle_start(&service->tidier, on_tidy);
+    clients_tick(service->clients, now_ms);
+    listeners_accept(service->listeners);
+    admin_tick(service->admin);
+}
+
+static void warn_of_risks(const struct service *service) {
+    const struct settings *settings = service->dispatcher->settings;
+    if (listeners_are_public(service->listeners) && !settings->protected_mode &&
+        acl_initial_user(service->dispatcher->acl))
+        log_write(LOG_WARNING, "There is no password and protected mode is off: anyone who can "
+                               "reach this server can read and delete its data. Set requirepass.");
+    if (settings->maxmemory > 0 && memory_used() > (size_t)settings->maxmemory)
+        log_write(LOG_WARNING, "The data is larger than maxmemory, so nothing can be created or "
+                               "grown until some is deleted or the limit is raised.");
+}
+
+void service_run(struct service *service) {
+    const struct settings *settings = service->dispatcher->settings;
+    uv_timer_init(service->loop, &service->ticker);
+    uv_idle_init(service->loop, &service->tidier);
+    uv_async_init(service->loop, &service->signalled, on_signalled);
+    service->ticker.data = service->tidier.data = service->signalled.data = service;
+    uv_prepare_init(service->loop, &service->before_sleep);
+    service->before_sleep.data = service;
+    uv_prepare_start(&service->before_sleep, on_before_sleep);
+    uv_timer_start(&service->ticker, on_tick, 0, TICK_MS);
+    signal_waker = &service->signalled;
+    uv_async_send(&service->signalled);
+
+    memory_set_limit((size_t)settings->maxmemory);
+    warn_of_risks(service);
+    process_report_ready(settings);
+    uv_run(service->loop, UV_RUN_DEFAULT);
+
+    signal_waker = NULL;
+    uv_close((uv_handle_t *)&service->ticker, NULL);
+    uv_close((uv_handle_t *)&service->tidier, NULL);
+    uv_close((uv_handle_t *)&service->before_sleep, NULL);
+    uv_close((uv_handle_t *)&service->signalled, NULL);
+}
+
+bool service_serve_others(void *context) {
+    struct service *service = context;
+    if (clock_steady_us() < service->next_aside_us) return true;
+    obey_signal(service);
+    listeners_accept(service->listeners);
+    clients_serve_aside(service->clients);
+    service->next_aside_us = clock_steady_us() + ASIDE_INTERVAL_US;
+    return !service->stopping;
+}

@@ -1,0 +1,37 @@
+/* server/service/service.h: runs the loop from "ready" to a clean stop: the tick, signals,
+ * SHUTDOWN. */
+#pragma once
+
+#include "server/commands/admin_commands.h"
+#include "server/net/listeners.h"
+#include "server/storage/storage.h"
+
+/* The caller fills in the first group, and keeps all of it alive. */
+struct service {
+    uv_loop_t *loop;
+    struct config *config;
+    struct dispatcher *dispatcher;
+    struct admin *admin;
+    struct storage *storage;
+    struct tls *tls;
+    struct clients *clients;
+    struct listeners *listeners;
+
+    uv_timer_t ticker;
+    uv_idle_t tidier;
+    uv_prepare_t before_sleep;
+    uv_async_t signalled;
+    size_t peak_since_trim;
+    int64_t next_aside_us;
+    bool stopping;
+};
+
+/* From here on, SIGTERM and SIGINT ask for a clean stop, which waits for service_run. A second
+ * SIGINT ends the process at once. */
+void service_catch_signals(void);
+/* Registers SHUTDOWN, and the reactions to CONFIG SET. */
+void service_register(struct service *service);
+/* Returns once the data is safe. Run the loop again afterwards, so that its handles can close. */
+void service_run(struct service *service);
+/* For scripting_open, with the service as `context`. */
+bool service_serve_others(void *context);

@@ -1,0 +1,76 @@
+/* server/storage/recovery/recovery.h: reads a data folder into a keyspace: the snapshot, then the
+ * chain of logs that starts there. */
+#pragma once
+
+#include "persistence/record.h"
+#include "server/storage/log/write_log.h"
+#include "server/storage/snapshot/loader.h"
+
+enum log_role {
+    LOG_UNREAD,
+    LOG_COVERED, /* The snapshot holds all of it. */
+    LOG_CHAINED,
+    LOG_STRAY, /* Begun just before a crash; nothing durable leads to it. */
+};
+
+struct found_log {
+    struct log_identity identity;
+    enum log_role role;
+    uint64_t size, sound_size, batches;
+    uint64_t lost_bytes; /* A torn tail, or all that a stray log holds. */
+};
+
+struct recovery {
+    /* Set these, and zero the rest. */
+    struct disk *disk;
+    const char *path;                 /* Of the folder, for messages. */
+    struct snapshot_salvage *salvage; /* Usually NULL. */
+
+    struct buffer logs; /* struct found_log, by rising number. */
+    bool has_snapshot, holds_copy;
+    struct file_header snapshot;
+    uint64_t snapshot_size;
+    struct found_log *last_log; /* Of the chain, if there is one. */
+    uint64_t log_bytes, batches;
+    bool damaged;       /* A failure was the files' fault, not the machine's or the settings'. */
+    uint32_t databases; /* The setting under which the latest data was written. */
+};
+
+/* The three steps, in order. None of them changes the folder. `keyspace` is empty and has no
+ * journal; after a failure it holds what came before the fault, and perhaps part of a batch. */
+bool recovery_list(struct recovery *recovery, struct error *error);
+bool recovery_load_snapshot(struct recovery *recovery, struct keyspace *keyspace,
+                            struct error *error);
+bool recovery_replay(struct recovery *recovery, struct keyspace *keyspace, struct error *error);
+
+/* In place of the last two, for a folder whose data is to be replaced unread. A damaged header
+ * is no failure. */
+bool recovery_read_snapshot_header(struct recovery *recovery, struct error *error);
+
+struct found_log *recovery_logs(const struct recovery *recovery, size_t *count);
+/* Where the chain starts. Without a snapshot, the id is not known. */
+struct log_identity recovery_first_log(const struct recovery *recovery);
+uint64_t recovery_highest_number(const struct recovery *recovery);
+/* What interrupted writes left after the last sound record. */
+uint64_t recovery_torn_bytes(const struct recovery *recovery);
+/* The snapshot was written with a log after it, and none is there. */
+bool recovery_lacks_log(const struct recovery *recovery);
+
+/* Makes what was loaded durable, and removes the torn tail and whatever else a crash left. */
+bool recovery_tidy(struct recovery *recovery, struct error *error);
+/* After that, opens the log that the next batch belongs in, creating it if need be. */
+struct log_file *recovery_open_log(struct recovery *recovery, unsigned databases,
+                                   struct error *error);
+
+/* The steps of recovery_replay, which a salvage shares. Messages are predicates. */
+
+/* Fills in the log's id and size. If only its header is damaged, the reader can still be tried.
+ * Follow it with recovery_end_log, even after a failure. */
+bool recovery_begin_log(struct recovery *recovery, struct found_log *log,
+                        struct record_reader *reader, struct error *cause);
+void recovery_end_log(struct record_reader *reader);
+/* An anchor proves that the chain once led to this log. The reader stays where it was. */
+bool recovery_find_anchor(const struct record_reader *reader, bool *anchored, struct error *cause);
+void recovery_note_covered(struct recovery *recovery, struct found_log *log);
+
+void recovery_release(struct recovery *recovery);

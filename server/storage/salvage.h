@@ -1,9 +1,0 @@
-/* server/storage/salvage.h: reads all that can still be read from a damaged data folder. */
-#pragma once
-
-#include "server/storage/inspect.h"
-#include "server/storage/recovery.h"
-
-/* In place of recovery_load_snapshot and recovery_replay. Fills `out`'s two keyspaces, which start
- * empty, and its account of the losses. Damage is no failure. */
-bool salvage_folder(struct recovery *recovery, struct inspection *out, struct error *error);

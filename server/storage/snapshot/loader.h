@@ -1,0 +1,45 @@
+/* server/storage/snapshot/loader.h: builds a keyspace from a snapshot's bytes, whether they come
+ * from a file or from a primary. It trusts none of them.
+ *
+ * Messages are predicates, such as "is damaged at offset 52: ...": put the source's name first.
+ * After a failure the keyspace holds part of the snapshot, and the loader can only be destroyed. */
+#pragma once
+
+#include "persistence/folder.h"
+#include "server/base/error.h"
+#include "server/keyspace/keyspace.h"
+
+struct snapshot_loader;
+
+/* `keyspace` is empty and has no journal. Values are subject to the memory limit unless the
+ * caller suspends it. NULL without memory. */
+struct snapshot_loader *snapshot_loader_create(struct keyspace *keyspace);
+void snapshot_loader_destroy(struct snapshot_loader *loader); /* Accepts NULL. */
+
+/* Takes the next bytes, split anywhere. The work is in proportion to them. */
+bool snapshot_loader_feed(struct snapshot_loader *loader, struct slice bytes, struct error *error);
+/* At the end of the input: false unless that was exactly one whole snapshot. */
+bool snapshot_loader_finish(struct snapshot_loader *loader, struct error *error);
+
+/* In place of the last two. */
+bool snapshot_loader_read_file(struct snapshot_loader *loader, struct disk *disk, int file,
+                               struct error *error);
+/* NULL until a sound header has been read. */
+const struct file_header *snapshot_loader_header(const struct snapshot_loader *loader);
+/* Whether the bytes were at fault, rather than the machine, the settings or their version. */
+bool snapshot_loader_met_damage(const struct snapshot_loader *loader);
+
+struct snapshot_salvage {
+    /* Told of each key that is known to be left out, when the loader is destroyed. */
+    void (*left_out)(void *context, unsigned db, struct slice key);
+    void *context;
+    bool count_known;
+    uint64_t keys_lost; /* Named or not; valid with `count_known`. */
+};
+
+/* Makes snapshot_loader_read_file step over damaged records, and keep only whole values. */
+void snapshot_loader_salvage(struct snapshot_loader *loader, struct snapshot_salvage *salvage);
+
+/* Words any header_status but HEADER_OK as a predicate. Returns false. */
+bool header_complaint(enum header_status status, const struct file_header *header,
+                      struct error *error);

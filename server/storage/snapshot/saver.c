@@ -1,0 +1,209 @@
+#include "server/storage/snapshot/saver.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/base/memory.h"
+#include "server/base/random.h"
+
+enum { STEP_US = 500 };
+
+/* Bytes queued for the disk. Steps fill the queue to the target. Writes to what has not been
+ * saved yet add to it; past the soft limit their replies are held, which slows their clients.
+ * Only a burst from many clients at once, or one vast write, uses up the reserve too and waits. */
+enum {
+    QUEUE_TARGET = 4 << 20,
+    LEAST_SOFT_LIMIT = 8 << 20,
+    MOST_SOFT_LIMIT = 64 << 20,
+    QUEUE_RESERVE = 16 << 20,
+};
+
+/* A twentieth of the memory in use, which rides out a disk's short stalls. */
+static size_t soft_limit(void) {
+    size_t share = memory_used() / 20;
+    if (share < LEAST_SOFT_LIMIT) return LEAST_SOFT_LIMIT;
+    return share < MOST_SOFT_LIMIT ? share : MOST_SOFT_LIMIT;
+}
+
+void saver_init(struct saver *saver, struct keyspace *keyspace, struct journal *journal,
+                struct write_log *log, struct worker *worker) {
+    *saver = (struct saver){.keyspace = keyspace,
+                            .journal = journal,
+                            .log = log,
+                            .last_log_number = FIRST_LOG_NUMBER,
+                            .saved_ms = clock_unix_ms(),
+                            .saved_us = clock_steady_us(),
+                            .last_duration_us = -1};
+    list_init(&saver->waiting);
+    list_init(&saver->served);
+    snapshot_file_init(&saver->file, log->disk, worker);
+}
+
+static void prepare(struct saver *saver) {
+    saver->phase = SAVER_PREPARING;
+    saver->started_us = clock_steady_us();
+    saver->file.header = (struct file_header){.databases = keyspace_databases(saver->keyspace),
+                                              .log = {++saver->last_log_number, random_u64()},
+                                              .created_ms = clock_unix_ms()};
+    /* A log that is still open may be wanted again by the cut, and this snapshot will remove it. */
+    snapshot_file_prepare(&saver->file, saver->log->settings->appendonly || saver->log->file);
+}
+
+static void emit_block(struct snapshot_encoder *encoder) {
+    struct saver *saver = CONTAINER_OF(encoder, struct saver, encoder);
+    while (saver->file.queued > soft_limit() + QUEUE_RESERVE) worker_wait(saver->file.worker);
+    snapshot_file_write(&saver->file, &encoder->block);
+}
+
+static void move_requests(struct list *to, struct list *from) {
+    LIST_FOR_EACH(link, from) {
+        list_remove(link);
+        list_append(to, link);
+    }
+}
+
+static struct snapshot_request *take_request(struct list *requests) {
+    if (list_is_empty(requests)) return NULL;
+    struct list *link = requests->next;
+    list_remove(link);
+    return CONTAINER_OF(link, struct snapshot_request, link);
+}
+
+/* A callback may make and cancel requests, so none is kept in hand across one. */
+static void announce_cut(struct saver *saver) {
+    struct list due;
+    list_init(&due);
+    move_requests(&due, &saver->waiting);
+    for (struct snapshot_request *request; (request = take_request(&due));) {
+        list_append(&saver->served, &request->link);
+        if (request->cut) request->cut(request, saver->journal->flushed);
+    }
+}
+
+static void abandon(struct saver *saver, int status) {
+    snapshot_encoder_stop(&saver->encoder);
+    snapshot_file_abandon(&saver->file, status);
+    saver->phase = SAVER_ENDING;
+}
+
+static void cut(struct saver *saver) {
+    if (saver->file.status != 0) {
+        saver->wanted = false;
+        move_requests(&saver->served, &saver->waiting);
+        abandon(saver, saver->file.status);
+        return;
+    }
+    journal_flush(saver->journal);
+    write_log_cut(saver->log, saver->file.next_log);
+    saver->file.next_log = NULL;
+    saver->file.header.flags =
+        (saver->log->file ? SNAPSHOT_LOGGED : 0) | (saver->holds_copy ? SNAPSHOT_COPY : 0);
+    saver->changes_at_cut = saver->journal->changes;
+    saver->log_bytes_at_cut = saver->log->bytes;
+    saver->wanted = false;
+    saver->phase = SAVER_WRITING;
+    snapshot_encoder_start(&saver->encoder, saver->keyspace, emit_block);
+    announce_cut(saver);
+}
+
+static bool has_failed(const struct saver *saver) {
+    return saver->file.status != 0 || saver->encoder.block.failed;
+}
+
+static void write_some(struct saver *saver) {
+    int64_t deadline = clock_steady_us() + STEP_US;
+    bool complete = false;
+    while (!complete && !has_failed(saver) && saver->file.queued < QUEUE_TARGET) {
+        complete = snapshot_encoder_step(&saver->encoder);
+        if (clock_steady_us() >= deadline) break;
+    }
+    if (has_failed(saver)) {
+        abandon(saver, ENOMEM);
+    } else if (complete) {
+        snapshot_encoder_stop(&saver->encoder);
+        snapshot_file_commit(&saver->file, saver->encoder.keys);
+        saver->phase = SAVER_ENDING;
+    }
+}
+
+static void note_outcome(struct saver *saver, int status) {
+    saver->last_status = status;
+    saver->ended_us = clock_steady_us();
+    saver->last_duration_us = saver->ended_us - saver->started_us;
+    if (status != 0) {
+        saver->failures_in_a_row++;
+        log_write(LOG_WARNING, "Cannot save the snapshot %s/" SNAPSHOT_NAME ": %s.",
+                  saver->log->settings->dir, strerror(status));
+        return;
+    }
+    saver->failures_in_a_row = 0;
+    saver->saves++;
+    saver->saved_ms = clock_unix_ms();
+    saver->saved_us = saver->ended_us;
+    saver->saved_changes = saver->changes_at_cut;
+    saver->saved_size = saver->file.size;
+    saver->log->bytes -= saver->log_bytes_at_cut;
+    log_write(LOG_NOTICE, "Saved a snapshot: %" PRIu64 " keys, %" PRIu64 " bytes, %" PRId64 " ms.",
+              saver->encoder.keys, saver->saved_size, saver->last_duration_us / 1000);
+}
+
+static void end(struct saver *saver) {
+    int status = saver->file.status;
+    saver->phase = SAVER_IDLE;
+    if (status != ECANCELED) note_outcome(saver, status);
+    write_log_snapshot_ended(saver->log, status);
+    for (struct snapshot_request *request; (request = take_request(&saver->served));)
+        request->done(request, status);
+}
+
+bool saver_is_active(const struct saver *saver) {
+    return saver->phase != SAVER_IDLE || saver->wanted;
+}
+
+bool saver_has_work(const struct saver *saver) {
+    if (saver->phase == SAVER_IDLE) return saver->wanted;
+    if (saver->phase != SAVER_WRITING) return !saver->file.busy;
+    return has_failed(saver) || saver->file.queued < QUEUE_TARGET;
+}
+
+void saver_step(struct saver *saver) {
+    if (!saver_has_work(saver)) return;
+    switch (saver->phase) {
+    case SAVER_IDLE: prepare(saver); break;
+    case SAVER_PREPARING: cut(saver); break;
+    case SAVER_WRITING: write_some(saver); break;
+    case SAVER_ENDING: end(saver); break;
+    }
+}
+
+bool saver_is_behind(const struct saver *saver) {
+    return saver->file.queued > LEAST_SOFT_LIMIT && saver->file.queued > soft_limit();
+}
+
+void saver_cancel(struct saver *saver) {
+    if (saver->phase == SAVER_WRITING) abandon(saver, ECANCELED);
+}
+
+void saver_run(struct saver *saver) {
+    while (saver_is_active(saver)) {
+        if (saver_has_work(saver))
+            saver_step(saver);
+        else
+            worker_wait(saver->file.worker);
+    }
+}
+
+void saver_stop(struct saver *saver) {
+    if (saver->phase == SAVER_PREPARING) {
+        worker_drain(saver->file.worker);
+        write_log_discard(saver->log, saver->file.next_log);
+        saver->file.next_log = NULL;
+        abandon(saver, ECANCELED);
+    }
+    saver_cancel(saver);
+    worker_drain(saver->file.worker);
+    move_requests(&saver->served, &saver->waiting);
+    while (take_request(&saver->served)) continue;
+}

@@ -1,0 +1,220 @@
+#include "server/values/rdb.h"
+
+#include "filters/dump/chunks.h"
+#include "filters/redisbloom/module.h"
+#include "persistence/rdb/values.h"
+#include "server/base/memory.h"
+#include "server/values/filter.h"
+#include "server/values/hash.h"
+#include "server/values/string.h"
+
+/* One string field: the filter as a blob. */
+#define NATIVE_TYPE "Bloomery-"
+enum { NATIVE_ENCODING = 1 };
+
+#define BAD_FILTER "the filter is malformed"
+
+static bool read_string(struct rdb_reader *reader, struct value *out) {
+    uint64_t size = rdb_open_string(reader);
+    if (reader->problem) return false;
+    if (size > STRING_MAX_SIZE) return rdb_fail(reader, "the string is over 4 GiB");
+    if (!string_value_create_zeroed(size, out)) return rdb_fail_memory(reader);
+    rdb_finish_string(reader, out->string.bytes);
+    return true;
+}
+
+struct hash_filler {
+    struct rdb_reader *reader;
+    struct hash *hash;
+};
+
+static void fill_field(void *context, struct rdb_bytes field, struct rdb_bytes content,
+                       bool expires) {
+    struct hash_filler *filler = context;
+    size_t count = hash_value_count(filler->hash);
+    if (expires)
+        rdb_fail(filler->reader, "hash field expiry is not supported; remove it with HPERSIST");
+    else if (!hash_value_fill(filler->hash, slice_of_rdb(field), slice_of_rdb(content)))
+        rdb_fail_memory(filler->reader);
+    else if (hash_value_count(filler->hash) == count)
+        rdb_fail(filler->reader, "the hash has a field twice");
+}
+
+static bool read_hash(struct rdb_reader *reader, unsigned type, struct value *out) {
+    if (!hash_value_create(out)) return rdb_fail_memory(reader);
+    rdb_read_hash(reader, type, fill_field, &(struct hash_filler){reader, out->hash});
+    if (hash_value_count(out->hash) == 0) rdb_fail(reader, "the hash is empty");
+    return true;
+}
+
+struct tagged_source {
+    struct module_source source;
+    struct rdb_reader *reader;
+};
+
+static void expect_tag(struct rdb_reader *reader, enum rdb_tag tag) {
+    if (rdb_read_length(reader) != tag) rdb_fail(reader, BAD_FILTER);
+}
+
+static struct rdb_reader *begin_field(struct module_source *source, enum rdb_tag tag) {
+    struct rdb_reader *reader = ((struct tagged_source *)source)->reader;
+    expect_tag(reader, tag);
+    return reader;
+}
+
+static uint64_t end_field(struct module_source *source, uint64_t value) {
+    source->failed = ((struct tagged_source *)source)->reader->problem != NULL;
+    return value;
+}
+
+static uint64_t source_uint(struct module_source *source) {
+    return end_field(source, rdb_read_length(begin_field(source, RDB_TAG_UNSIGNED)));
+}
+
+static double source_double(struct module_source *source) {
+    double value = 0;
+    rdb_read_bytes(begin_field(source, RDB_TAG_DOUBLE), &value, sizeof value);
+    end_field(source, 0);
+    return value;
+}
+
+static uint64_t source_open_string(struct module_source *source) {
+    return end_field(source, rdb_open_string(begin_field(source, RDB_TAG_STRING)));
+}
+
+static void source_string(struct module_source *source, uint8_t *out) {
+    rdb_finish_string(((struct tagged_source *)source)->reader, out);
+    end_field(source, 0);
+}
+
+static enum filter_status read_native(struct rdb_reader *reader, unsigned encoding,
+                                      struct filter **out) {
+    if (encoding != NATIVE_ENCODING) return FILTER_UNSUPPORTED;
+    struct rdb_scratch room = {0};
+    expect_tag(reader, RDB_TAG_STRING);
+    struct rdb_bytes blob = rdb_read_string(reader, &room);
+    enum filter_status status =
+        filter_blob_read((const uint8_t *)blob.data, blob.len, memory_for_data(), out);
+    rdb_release_scratch(reader, &room);
+    return status;
+}
+
+static bool is_filter(const struct rdb_module *module) {
+    return strcmp(module->name, NATIVE_TYPE) == 0 ||
+           strcmp(module->name, REDISBLOOM_BLOOM_TYPE) == 0 ||
+           strcmp(module->name, REDISBLOOM_CUCKOO_TYPE) == 0;
+}
+
+static bool read_filter(struct rdb_reader *reader, const struct rdb_module *module,
+                        struct value *out) {
+    struct tagged_source tagged = {
+        {source_uint, source_double, source_open_string, source_string, false}, reader};
+    enum filter_kind kind =
+        strcmp(module->name, REDISBLOOM_BLOOM_TYPE) == 0 ? FILTER_BLOOM : FILTER_CUCKOO;
+    struct filter *filter;
+    enum filter_status status = strcmp(module->name, NATIVE_TYPE) == 0
+                                    ? read_native(reader, module->encoding, &filter)
+                                    : redisbloom_read_module(kind, module->encoding, &tagged.source,
+                                                             memory_for_data(), &filter);
+    if (status == FILTER_NO_MEMORY) return rdb_fail_memory(reader);
+    if (status == FILTER_UNSUPPORTED) return rdb_fail(reader, "the filter's encoding is too new");
+    if (status == FILTER_FULL) return rdb_fail(reader, "the cuckoo filter has too many tables");
+    if (status != FILTER_OK) return rdb_fail(reader, BAD_FILTER);
+    *out = filter_value_of(filter);
+    expect_tag(reader, RDB_TAG_END);
+    return true;
+}
+
+/* `made` says whether there is a value, which a later problem may have left unfinished. */
+static enum rdb_outcome conclude(const struct rdb_reader *reader, bool made, struct value *value) {
+    if (!reader->problem) return RDB_VALUE_TAKEN;
+    if (made) value->type->release(value);
+    return RDB_VALUE_FAILED;
+}
+
+enum rdb_outcome rdb_value_read(struct rdb_reader *reader, unsigned type, struct value *out,
+                                char type_name[TYPE_NAME_SIZE]) {
+    snprintf(type_name, TYPE_NAME_SIZE, "%s", rdb_type_name(type));
+    if (type == RDB_STRING) return conclude(reader, read_string(reader, out), out);
+    if (rdb_type_is_hash(type)) return conclude(reader, read_hash(reader, type, out), out);
+    if (type != RDB_MODULE) {
+        rdb_skip_value(reader, type);
+        return RDB_VALUE_FOREIGN;
+    }
+    struct rdb_module module = rdb_read_module(reader);
+    if (reader->problem) return RDB_VALUE_FAILED;
+    snprintf(type_name, TYPE_NAME_SIZE, "%s", module.name);
+    if (is_filter(&module)) return conclude(reader, read_filter(reader, &module, out), out);
+    rdb_skip_module_fields(reader);
+    return RDB_VALUE_FOREIGN;
+}
+
+bool rdb_payload_is_foreign(struct slice payload, char type_name[TYPE_NAME_SIZE]) {
+    struct rdb_reader reader = {.memory = (const uint8_t *)payload.data, .left = payload.len};
+    unsigned type = rdb_read_fixed(&reader, 1);
+    snprintf(type_name, TYPE_NAME_SIZE, "%s", rdb_type_name(type));
+    if (type != RDB_MODULE) return rdb_type_is_collection(type);
+    struct rdb_module module = rdb_read_module(&reader);
+    snprintf(type_name, TYPE_NAME_SIZE, "%s", module.name);
+    return !reader.problem && !is_filter(&module);
+}
+
+struct tagged_sink {
+    struct module_sink sink;
+    struct rdb_writer *writer;
+};
+
+static struct rdb_writer *write_tag(struct module_sink *sink, enum rdb_tag tag) {
+    struct rdb_writer *writer = ((struct tagged_sink *)sink)->writer;
+    rdb_write_length(writer, tag);
+    return writer;
+}
+
+static void sink_uint(struct module_sink *sink, uint64_t value) {
+    rdb_write_length(write_tag(sink, RDB_TAG_UNSIGNED), value);
+}
+
+static void sink_double(struct module_sink *sink, double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    rdb_write_fixed(write_tag(sink, RDB_TAG_DOUBLE), bits, sizeof bits);
+}
+
+static void sink_string(struct module_sink *sink, const uint8_t *bytes, size_t size) {
+    rdb_write_string(write_tag(sink, RDB_TAG_STRING), bytes, size);
+}
+
+static void write_filter(struct rdb_writer *writer, struct filter *filter) {
+    struct tagged_sink tagged = {{sink_uint, sink_double, sink_string}, writer};
+    if (filter_layout(filter) == FILTER_NATIVE) {
+        rdb_write_module(writer, NATIVE_TYPE, NATIVE_ENCODING);
+        rdb_write_length(writer, RDB_TAG_STRING);
+        uint8_t *room = rdb_reserve_string(writer, filter_blob_size(filter));
+        if (room) filter_blob_write(filter, room);
+    } else {
+        bool is_bloom = filter_kind(filter) == FILTER_BLOOM;
+        rdb_write_module(writer, is_bloom ? REDISBLOOM_BLOOM_TYPE : REDISBLOOM_CUCKOO_TYPE,
+                         REDISBLOOM_ENCODING);
+        redisbloom_write_module(filter, &tagged.sink);
+    }
+    rdb_write_length(writer, RDB_TAG_END);
+}
+
+static void write_field(void *writer, struct slice field, struct slice content) {
+    rdb_write_string(writer, field.data, field.len);
+    rdb_write_string(writer, content.data, content.len);
+}
+
+void rdb_value_write(struct rdb_writer *writer, const struct value *value) {
+    if (value->type == &string_type) {
+        rdb_write_fixed(writer, RDB_STRING, 1);
+        rdb_write_string(writer, value->string.bytes, value->string.size);
+    } else if (value->type == &hash_type) {
+        rdb_write_fixed(writer, RDB_HASH, 1);
+        rdb_write_length(writer, hash_value_count(value->hash));
+        hash_value_for_each(value->hash, write_field, writer);
+    } else {
+        rdb_write_fixed(writer, RDB_MODULE, 1);
+        write_filter(writer, value->filter);
+    }
+}

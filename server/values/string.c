@@ -1,0 +1,141 @@
+/* Header: the length, as a varint.
+ * Change: an offset, as a varint, and the sized bytes to write there. */
+#include "server/values/string.h"
+
+#include "server/base/memory.h"
+
+/* A block is rounded up to a size class, so growth is amortised with no capacity to store. There
+ * are 16 classes to each doubling, which wastes 3% on average. */
+static size_t size_class(size_t size) {
+    size_t step = size <= 128 ? 8 : (size_t)1 << (63 - __builtin_clzll(size) - 4);
+    return (size + step - 1) & ~(step - 1);
+}
+
+static void *classed_allocate(struct filter_mem *mem, size_t size) {
+    mem = memory_for_data();
+    return size > STRING_MAX_SIZE ? NULL : mem->allocate(mem, size_class(size));
+}
+
+/* Strings never shrink in place, so the slack is still zero. */
+static void *classed_resize(struct filter_mem *mem, void *block, size_t size, size_t new_size) {
+    mem = memory_for_data();
+    if (new_size <= size_class(size)) return block;
+    if (new_size > STRING_MAX_SIZE) return NULL;
+    return mem->resize(mem, block, size_class(size), size_class(new_size));
+}
+
+static void classed_release(struct filter_mem *mem, void *block, size_t size) {
+    mem = memory_for_data();
+    if (block) mem->release(mem, block, size_class(size));
+}
+
+static struct filter_mem classed = {classed_allocate, classed_resize, classed_release};
+
+bool string_value_create_zeroed(size_t size, struct value *out) {
+    out->type = &string_type;
+    return region_allocate(&out->string, &classed, size);
+}
+
+bool string_value_create(struct slice bytes, struct value *out) {
+    if (!string_value_create_zeroed(bytes.len, out)) return false;
+    if (bytes.len > 0) memcpy(out->string.bytes, bytes.data, bytes.len);
+    return true;
+}
+
+static bool apply_write(struct keyspace *keyspace, struct entry *entry, size_t offset,
+                        struct slice bytes) {
+    struct region *string = &entry->value.string;
+    size_t end = offset + bytes.len;
+    keyspace_will_change(keyspace, entry);
+    if (end > string->size && !region_grow(string, &classed, end)) return false;
+    if (bytes.len == 0) return true;
+    region_will_write(string, offset, bytes.len);
+    memcpy(string->bytes + offset, bytes.data, bytes.len);
+    return true;
+}
+
+static bool already_holds(const struct region *string, size_t offset, struct slice bytes) {
+    if (offset + bytes.len > string->size) return false;
+    if (bytes.len == 0) return true;
+    /* The first byte nearly always decides, and saves a call. */
+    return string->bytes[offset] == (uint8_t)bytes.data[0] &&
+           memcmp(string->bytes + offset, bytes.data, bytes.len) == 0;
+}
+
+bool string_value_write(struct keyspace *keyspace, struct entry *entry, size_t offset,
+                        struct slice bytes) {
+    if (already_holds(&entry->value.string, offset, bytes)) return true;
+    if (!apply_write(keyspace, entry, offset, bytes)) return false;
+    size_t most = 2 * VARINT_MAX_SIZE + bytes.len;
+    struct encoder change = {keyspace_reserve_change(keyspace, entry, most), 0};
+    if (!change.out) return true;
+    encode_varint(&change, offset);
+    encode_varint(&change, bytes.len);
+    encode_bytes(&change, bytes.data, bytes.len);
+    keyspace_commit_change(keyspace, entry, change.size, 1);
+    return true;
+}
+
+static enum value_status string_replay(struct keyspace *keyspace, struct entry *entry,
+                                       struct decoder *change) {
+    while (change->left > 0) {
+        uint64_t offset = decode_varint(change);
+        struct slice bytes = decode_sized(change);
+        if (change->failed || offset > STRING_MAX_SIZE || bytes.len > STRING_MAX_SIZE - offset)
+            return VALUE_BAD_DATA;
+        if (!apply_write(keyspace, entry, offset, bytes)) return VALUE_NO_MEMORY;
+    }
+    return VALUE_OK;
+}
+
+static void string_release(struct value *value) {
+    region_release(&value->string, &classed);
+}
+
+static enum value_status string_copy(const struct value *value, struct value *out) {
+    out->type = &string_type;
+    return region_copy(&out->string, &classed, &value->string) ? VALUE_OK : VALUE_NO_MEMORY;
+}
+
+static size_t string_memory(const struct value *value) {
+    return size_class(value->string.size);
+}
+
+static void string_encode(const struct value *value, struct buffer *header) {
+    buffer_append_varint(header, value->string.size);
+}
+
+static enum value_status string_decode(struct slice header, struct value *out) {
+    struct decoder in = decoder_of(header);
+    uint64_t size = decode_varint(&in);
+    if (in.failed || in.left > 0 || size > STRING_MAX_SIZE) return VALUE_BAD_DATA;
+    return string_value_create_zeroed(size, out) ? VALUE_OK : VALUE_NO_MEMORY;
+}
+
+static size_t string_region_count(const struct value *value) {
+    return value->string.size > 0;
+}
+
+static struct region *string_region(struct value *value, size_t index) {
+    (void)index;
+    return &value->string;
+}
+
+static bool string_seal(struct value *value) {
+    (void)value;
+    return true;
+}
+
+const struct value_type string_type = {
+    .id = VALUE_STRING,
+    .name = "string",
+    .release = string_release,
+    .copy = string_copy,
+    .memory = string_memory,
+    .encode = string_encode,
+    .decode = string_decode,
+    .region_count = string_region_count,
+    .region = string_region,
+    .seal = string_seal,
+    .replay = string_replay,
+};
