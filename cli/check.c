@@ -7,6 +7,7 @@
 #include "cli/subcommands.h"
 #include "cli/text.h"
 #include "server/storage/recovery/inspect.h"
+#include "server/values/types.h"
 
 static const char *const verdict_names[] = {
     [VERDICT_SOUND] = "sound", [VERDICT_TORN_TAIL] = "torn_tail", [VERDICT_DAMAGED] = "damaged"};

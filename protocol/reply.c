@@ -99,6 +99,16 @@ void reply_bulk(struct reply *reply, struct slice bytes) {
     append(reply, SLICE("\r\n"));
 }
 
+uint8_t *reply_bulk_room(struct reply *reply, size_t size) {
+    if (reply->limit > 0 && reply->out.len > reply->limit) reply->out.failed = true;
+    buffer_printf(&reply->out, "$%zu\r\n", size);
+    char *room = reply->out.failed ? NULL : buffer_reserve(&reply->out, size + 2);
+    if (!room) return NULL;
+    reply->out.len += size;
+    buffer_append(&reply->out, "\r\n", 2);
+    return (uint8_t *)room;
+}
+
 void reply_string(struct reply *reply, const char *text) {
     reply_bulk(reply, slice_of(text));
 }

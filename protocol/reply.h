@@ -26,6 +26,8 @@ void reply_bool(struct reply *reply, bool value);
 /* `count` booleans in a row, each 0 or 1, with no array header. */
 void reply_bools(struct reply *reply, const uint8_t *values, size_t count);
 void reply_bulk(struct reply *reply, struct slice bytes);
+/* A bulk string of `size` bytes, for the caller to fill in. NULL if the reply has failed. */
+uint8_t *reply_bulk_room(struct reply *reply, size_t size);
 void reply_string(struct reply *reply, const char *text);
 /* Text for people: verbatim in RESP3. */
 void reply_text(struct reply *reply, struct slice text);

@@ -1,9 +1,9 @@
 # Each folder links only those below it.
 bloomery_module(base base filters protocol PkgConfig::UV Threads::Threads)
 bloomery_module(config config base)
-bloomery_module(keyspace keyspace config values)
+bloomery_module(keyspace keyspace config)
 bloomery_module(values values keyspace persistence)
-bloomery_module(access access config commands PkgConfig::OPENSSL)
+bloomery_module(access access config PkgConfig::OPENSSL)
 bloomery_module(dispatch dispatch access values)
 bloomery_module(storage storage dispatch)
 bloomery_module(net net dispatch PkgConfig::OPENSSL)

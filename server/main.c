@@ -1,93 +1,73 @@
 /* Builds the server's parts from the bottom up, runs them, and takes them down again. */
 #include <stdio.h>
 
-#include "server/access/acl.h"
 #include "server/base/log.h"
-#include "server/commands/core_commands.h"
-#include "server/commands/dump_commands.h"
-#include "server/commands/value_commands.h"
-#include "server/dispatch/metrics.h"
 #include "server/net/dial.h"
 #include "server/replication/replication.h"
-#include "server/scripting/scripting.h"
 #include "server/service/process.h"
 #include "server/service/service.h"
 
 struct parts {
     struct service service;
-    struct journal journal;
-    struct keyspace *keyspace;
-    struct acl *acl;
-    struct monitor *monitor;
     struct scripting *scripting;
     struct socket_dialer dialer;
     struct replication *replication;
 };
 
 /* False without memory. */
-static bool open_commands(struct parts *parts, const struct settings *settings) {
+static bool open_commands(struct parts *parts) {
     struct service *service = &parts->service;
-    parts->keyspace = keyspace_create((unsigned)settings->databases, &parts->journal);
-    parts->acl = acl_create();
-    parts->monitor = monitor_create();
-    if (!parts->keyspace || !parts->acl || !parts->monitor) return false;
-    struct dispatcher *dispatcher = service->dispatcher =
-        dispatcher_create(parts->keyspace, &parts->journal, settings, parts->acl, parts->monitor);
-    if (!dispatcher) return false;
-    core_commands_register(dispatcher);
-    value_commands_register(dispatcher);
-    dump_commands_register(dispatcher);
     service_register(service);
-    service->admin = admin_open(dispatcher, service->config);
-    parts->scripting = scripting_open(dispatcher, service_serve_others, service);
-    service->clients = clients_open(service->loop, dispatcher);
-    return service->admin && parts->scripting && service->clients;
+    struct scripting_needs scripting =
+        core_for_scripting(&service->core, service_serve_others, service);
+    parts->scripting = scripting_open(&scripting);
+    struct connection_needs connections = core_for_connections(&service->core);
+    service->connections = connections_open(&connections);
+    return parts->scripting && service->connections;
 }
 
 /* Ports are bound before the data is touched, and nobody is answered until it has loaded. */
 static bool open_parts(struct parts *parts, struct error *error) {
     struct service *service = &parts->service;
-    const struct settings *settings = config_settings(service->config);
-    if (!process_prepare(service->config, error)) return false;
-    if (!open_commands(parts, settings)) return error_set(error, "out of memory");
-    service->tls = tls_create(settings, error);
+    struct core *core = &service->core;
+    if (!process_prepare(core->config, error)) return false;
+    if (!open_commands(parts)) return error_set(error, "out of memory");
+    service->tls = tls_create(core->settings, error);
     if (!service->tls) return false;
     service->listeners =
-        listeners_open(service->loop, settings, service->tls, service->clients, error);
+        listeners_open(core->loop, core->settings, service->tls, service->connections, error);
     if (!service->listeners) return false;
-    service->storage = storage_open(service->loop, service->dispatcher, service->config, error);
+    struct storage_needs storage = core_for_storage(core);
+    service->storage = storage_open(&storage, error);
     if (!service->storage) return false;
-    parts->dialer = socket_dialer_of(service->loop, settings, service->tls);
-    parts->replication = replication_open(service->loop, service->dispatcher, service->config,
-                                          service->storage, &parts->dialer.dialer, error);
-    return parts->replication && acl_load(parts->acl, service->dispatcher, error);
+    parts->dialer = socket_dialer_of(core->loop, core->settings, service->tls);
+    struct replication_needs replication =
+        core_for_replication(core, service->storage, &parts->dialer.dialer);
+    parts->replication = replication_open(&replication, error);
+    return parts->replication && acl_load(core->acl, NULL, NULL, error);
 }
 
 static void close_parts(struct parts *parts) {
     struct service *service = &parts->service;
     listeners_close(service->listeners);
-    clients_close(service->clients);
+    connections_close(service->connections);
     replication_close(parts->replication);
     storage_close(service->storage);
-    uv_run(service->loop, UV_RUN_DEFAULT);
-    uv_loop_close(service->loop);
+    core_stop(&service->core);
+    uv_run(service->core.loop, UV_RUN_DEFAULT);
+    uv_loop_close(service->core.loop);
     tls_destroy(service->tls);
     scripting_close(parts->scripting);
-    admin_close(service->admin);
-    chunk_commands_release();
-    dispatcher_destroy(service->dispatcher);
-    monitor_destroy(parts->monitor);
-    acl_destroy(parts->acl);
-    keyspace_destroy(parts->keyspace);
-    journal_release(&parts->journal);
+    core_release(&service->core);
 }
 
 static bool serve(struct config *config, struct error *error) {
-    struct parts parts = {.service = {.loop = uv_default_loop(), .config = config}};
-    if (!parts.service.loop) return error_set(error, "cannot create the event loop");
-    journal_init(&parts.journal);
+    uv_loop_t *loop = uv_default_loop();
+    if (!loop) return error_set(error, "cannot create the event loop");
+    struct parts parts = {0};
     service_catch_signals();
-    bool opened = open_parts(&parts, error);
+    bool opened = core_open(&parts.service.core, loop, config) ? open_parts(&parts, error)
+                                                               : error_set(error, "out of memory");
     if (opened)
         service_run(&parts.service);
     else if (*config_settings(config)->logfile)

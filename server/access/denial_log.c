@@ -4,7 +4,6 @@
 
 #include "server/base/clock.h"
 #include "server/base/memory.h"
-#include "server/commands/clients/client.h"
 
 /* A refusal like one of the last few, within a minute, only raises that one's count. */
 enum { MERGE_DEPTH = 10, MERGE_MS = 60000, TEXT_SIZE = 129 };
@@ -48,16 +47,11 @@ static struct refusal *find_alike(const struct acl_log *log, const struct refusa
     return NULL;
 }
 
-static const char *context_of(const struct call *call) {
-    if (call->origin & CALL_IN_SCRIPT) return "lua";
-    return call->origin || (call->session->flags & SESSION_IN_MULTI) ? "multi" : "toplevel";
-}
-
-void acl_log_add(struct acl_log *log, const struct call *call, struct acl_denial denial,
-                 struct slice user) {
+void acl_log_add(struct acl_log *log, struct acl_denial denial, struct slice user,
+                 const char *context, struct slice client) {
     log->denials[denial.reason]++;
     struct refusal fresh = {.reason = denial.reason,
-                            .context = context_of(call),
+                            .context = context,
                             .client = EMPTY_BUFFER,
                             .created_ms = clock_unix_ms()};
     snprintf(fresh.object, sizeof fresh.object, "%.*s", SLICE_PRINTF(denial.object));
@@ -75,9 +69,8 @@ void acl_log_add(struct acl_log *log, const struct call *call, struct acl_denial
     refusal->count++;
     refusal->updated_ms = fresh.created_ms;
     refusal->client.len = 0;
-    client_describe(call->session, &refusal->client);
+    buffer_append(&refusal->client, client.data, client.len);
     list_append(&log->entries, &refusal->link);
-    acl_log_trim(log, (size_t)call->settings->acllog_max_len);
 }
 
 static void reply_text_field(struct reply *reply, const char *name, const char *text) {

@@ -1,7 +1,8 @@
 /* server/access/denial_log.h: recent refusals, for ACL LOG. */
 #pragma once
 
-#include "server/dispatch/command.h"
+#include "protocol/reply.h"
+#include "server/base/list.h"
 
 enum acl_reason {
     ACL_DENIED_AUTH,
@@ -26,9 +27,11 @@ struct acl_log {
 };
 
 void acl_log_init(struct acl_log *log);
-/* Without memory it is only counted. */
-void acl_log_add(struct acl_log *log, const struct call *call, struct acl_denial denial,
-                 struct slice user);
+/* `context` is a literal such as "toplevel", and `client` a line of CLIENT LIST. Without memory the
+ * denial is only counted. */
+void acl_log_add(struct acl_log *log, struct acl_denial denial, struct slice user,
+                 const char *context, struct slice client);
+/* Forgets all but the newest `kept`. */
 void acl_log_trim(struct acl_log *log, size_t kept);
 /* Newest first. */
 void acl_log_reply(const struct acl_log *log, size_t most, struct reply *reply);

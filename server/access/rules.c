@@ -8,7 +8,6 @@
 #include "server/base/glob.h"
 #include "server/base/memory.h"
 #include "server/config/text.h"
-#include "server/dispatch/categories.h"
 
 #define NO_MEMORY "Out of memory"
 #define BAD_SYNTAX "Syntax error"
@@ -119,29 +118,20 @@ static const char *remember(struct word_list *list, struct slice rule) {
     return word_list_add(list, rule) ? NULL : NO_MEMORY;
 }
 
-static bool is_covered(const struct command_entry *command, const struct category *category,
-                       const struct command_entry *named) {
-    if (category) return category_holds(category, command);
-    return command == named || command->parent == named;
-}
-
 /* +command, -command, +@category or -@category. */
-static const char *apply_command(struct acl_rules *rules, struct dispatcher *dispatcher,
+static const char *apply_command(struct acl_rules *rules, const struct acl_vocabulary *vocabulary,
                                  struct slice rule) {
-    bool allowed = rule.data[0] == '+', is_category = rule.len > 1 && rule.data[1] == '@';
+    bool allowed = rule.data[0] == '+';
     if (slice_is(after(rule, 1), "@all")) {
         reset_commands(rules, allowed);
         return NULL;
     }
-    const struct category *category = is_category ? category_find(after(rule, 2)) : NULL;
-    const struct command_entry *named = dispatcher_find(dispatcher, after(rule, 1));
-    if (!category && !named) return "Unknown command or category name in ACL";
-    for (size_t id = 0; id < dispatcher->command_count; id++)
-        if (is_covered(&dispatcher->commands[id], category, named)) rules->allowed[id] = allowed;
-    char text[COMMAND_NAME_SIZE + 2];
-    snprintf(text, sizeof text, "%c%s%s", rule.data[0], category ? "@" : "",
-             category ? category->name : named->row.name);
-    return remember(&rules->commands, slice_of(text));
+    if (rule.len > ACL_MAX_WORD ||
+        !vocabulary->mark(vocabulary->context, after(rule, 1), rules->allowed, allowed))
+        return "Unknown command or category name in ACL";
+    char text[ACL_MAX_WORD];
+    for (size_t i = 0; i < rule.len; i++) text[i] = (char)tolower((unsigned char)rule.data[i]);
+    return remember(&rules->commands, (struct slice){text, rule.len});
 }
 
 /* Of "~pattern" or "%RW~pattern". 0 if it is neither. */
@@ -214,7 +204,7 @@ static const char *apply_word(struct acl_rules *rules, struct slice word) {
     return NULL;
 }
 
-const char *acl_rules_apply(struct acl_rules *rules, struct dispatcher *dispatcher,
+const char *acl_rules_apply(struct acl_rules *rules, const struct acl_vocabulary *vocabulary,
                             struct slice rule) {
     if (rule.len == 0) return NULL;
     switch (rule.data[0]) {
@@ -223,7 +213,7 @@ const char *acl_rules_apply(struct acl_rules *rules, struct dispatcher *dispatch
     case '#':
     case '!': return apply_password(rules, rule);
     case '+':
-    case '-': return apply_command(rules, dispatcher, rule);
+    case '-': return apply_command(rules, vocabulary, rule);
     case '~':
     case '%': return apply_key(rules, rule);
     case '&': return apply_channel(rules, rule);

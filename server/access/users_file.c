@@ -7,7 +7,7 @@
 /* Users that have been read, and are not in force yet. */
 struct draft {
     struct acl_users users;
-    struct dispatcher *dispatcher;
+    struct acl *acl;
 };
 
 static bool draft_user(struct draft *draft, const struct slice *words, size_t count,
@@ -18,7 +18,7 @@ static bool draft_user(struct draft *draft, const struct slice *words, size_t co
     struct acl_user *user = acl_users_add(&draft->users, words[0], error);
     for (size_t i = 1; user && i < count; i++) {
         if (slice_is(words[i], "#")) return error_set(error, "a comment needs a line of its own");
-        const char *cause = acl_rules_apply(&user->rules, draft->dispatcher, words[i]);
+        const char *cause = acl_rules_apply(&user->rules, &draft->acl->vocabulary, words[i]);
         if (cause && acl_rule_is_safe_to_show(words[i]))
             return error_set(error, "user '%s', rule '%.*s': %s", user->name,
                              SLICE_PRINTF(words[i]), cause);
@@ -75,13 +75,14 @@ static bool draft_default_user(struct draft *draft, struct slice requirepass, st
 }
 
 /* Cannot fail. Users who stay keep their connections. */
-static void put_in_force(struct draft *draft, const struct session *caller) {
-    struct acl_users *users = &draft->dispatcher->acl->users;
+static void put_in_force(struct draft *draft, acl_farewell *farewell, void *context) {
+    struct acl_users *users = &draft->acl->users;
     LIST_FOR_EACH(link, &users->all) {
         struct acl_user *user = CONTAINER_OF(link, struct acl_user, link);
         struct acl_user *drafted = acl_users_find(&draft->users, slice_of(user->name));
         if (!drafted) {
-            acl_delete_user(draft->dispatcher, user, caller);
+            if (farewell) farewell(context, user);
+            acl_users_remove(users, user);
             continue;
         }
         struct acl_rules old = user->rules;
@@ -99,27 +100,21 @@ static void put_in_force(struct draft *draft, const struct session *caller) {
         list_remove(link);
         list_append(&users->all, link);
     }
-    acl_review_sessions(draft->dispatcher, caller);
 }
 
-bool acl_reload(struct dispatcher *dispatcher, const struct session *caller, struct error *error) {
-    const struct settings *settings = dispatcher->settings;
-    struct draft draft = {.dispatcher = dispatcher};
+bool acl_load(struct acl *acl, acl_farewell *farewell, void *context, struct error *error) {
+    const struct settings *settings = acl->settings;
+    struct draft draft = {.acl = acl};
     acl_users_init(&draft.users);
     bool read = (*settings->aclfile ? draft_from_file(&draft, settings, error)
                                     : draft_from_settings(&draft, settings, error)) &&
                 draft_default_user(&draft, slice_of(settings->requirepass), error);
     if (read) {
-        put_in_force(&draft, caller);
-        warn_if_ignored(&dispatcher->acl->default_user->rules, slice_of(settings->requirepass));
+        put_in_force(&draft, farewell, context);
+        warn_if_ignored(&acl->default_user->rules, slice_of(settings->requirepass));
     }
     acl_users_release(&draft.users);
     return read;
-}
-
-bool acl_load(struct acl *acl, struct dispatcher *dispatcher, struct error *error) {
-    (void)acl;
-    return acl_reload(dispatcher, NULL, error);
 }
 
 void acl_write_user(const struct acl_user *user, struct buffer *out) {
@@ -135,13 +130,13 @@ static bool follows_requirepass(const struct acl_rules *rules, const char *requi
     return rules->password_count == 1 && acl_rules_accept(rules, slice_of(requirepass));
 }
 
-bool acl_user_lines(const struct dispatcher *dispatcher, struct word_list *out) {
+bool acl_user_lines(const struct acl *acl, struct word_list *out) {
     struct buffer line = EMPTY_BUFFER;
     bool added = true;
-    LIST_FOR_EACH(link, &dispatcher->acl->users.all) {
+    LIST_FOR_EACH(link, &acl->users.all) {
         const struct acl_user *user = CONTAINER_OF(link, struct acl_user, link);
-        if (user == dispatcher->acl->default_user &&
-            follows_requirepass(&user->rules, dispatcher->settings->requirepass))
+        if (user == acl->default_user &&
+            follows_requirepass(&user->rules, acl->settings->requirepass))
             continue;
         line.len = 0;
         acl_write_user(user, &line);
@@ -164,31 +159,30 @@ static bool has_equal(const struct acl_users *users, const struct acl_user *user
     return equal;
 }
 
-bool acl_users_match(struct dispatcher *dispatcher, const struct settings *saved) {
-    const struct acl_users *users = &dispatcher->acl->users;
-    struct draft draft = {.dispatcher = dispatcher};
+bool acl_users_match(struct acl *acl, const struct settings *saved) {
+    const struct acl_users *users = &acl->users;
+    struct draft draft = {.acl = acl};
     struct error ignored;
     acl_users_init(&draft.users);
-    bool match =
-        draft_from_settings(&draft, saved, &ignored) &&
-        draft_default_user(&draft, slice_of(dispatcher->settings->requirepass), &ignored) &&
-        draft.users.by_name.count == users->by_name.count;
+    bool match = draft_from_settings(&draft, saved, &ignored) &&
+                 draft_default_user(&draft, slice_of(acl->settings->requirepass), &ignored) &&
+                 draft.users.by_name.count == users->by_name.count;
     LIST_FOR_EACH(link, &users->all)
         match = match && has_equal(&draft.users, CONTAINER_OF(link, struct acl_user, link));
     acl_users_release(&draft.users);
     return match;
 }
 
-bool acl_save(const struct dispatcher *dispatcher, struct error *error) {
+bool acl_save(const struct acl *acl, struct error *error) {
     struct buffer text = EMPTY_BUFFER;
-    LIST_FOR_EACH(link, &dispatcher->acl->users.all) {
+    LIST_FOR_EACH(link, &acl->users.all) {
         buffer_printf(&text, "user ");
         acl_write_user(CONTAINER_OF(link, struct acl_user, link), &text);
         buffer_printf(&text, "\n");
     }
     bool saved = text.failed
                      ? error_set(error, "out of memory")
-                     : text_replace_file(dispatcher->settings->aclfile, buffer_slice(&text), error);
+                     : text_replace_file(acl->settings->aclfile, buffer_slice(&text), error);
     buffer_release(&text);
     return saved;
 }

@@ -124,3 +124,12 @@ struct key_range command_key_range(const struct command *command, const struct s
     return (struct key_range){(size_t)keys->first, (size_t)last + 1,
                               keys->step > 0 ? (size_t)keys->step : 1};
 }
+
+void call_finish_buffer(struct call *call, struct buffer *text,
+                        void (*write)(struct reply *, struct slice)) {
+    if (text->failed)
+        call_fail_memory(call);
+    else
+        write(call->reply, buffer_slice(text));
+    buffer_release(text);
+}

@@ -1,6 +1,7 @@
 /* server/dispatch/categories.h: what a command's row means for access control. */
 #pragma once
 
+#include "server/access/rules.h"
 #include "server/dispatch/command.h"
 
 struct category {
@@ -19,8 +20,6 @@ const struct category *category_find(struct slice name);
 bool category_holds(const struct category *category, const struct command_entry *command);
 /* An array of statuses such as "@read". */
 void categories_reply(struct reply *reply, const struct command_entry *command);
-
-enum key_access { KEY_READ = 1, KEY_WRITE = 2 };
 
 /* What a request does to its first key, or to its later ones. */
 unsigned command_key_access(const struct command_entry *command, const struct slice *argv,

@@ -3,7 +3,7 @@
 
 #include "protocol/request.h"
 #include "server/dispatch/session.h"
-#include "server/keyspace/keyspace.h"
+#include "server/values/types.h"
 
 enum command_flag {
     CMD_READ = 1 << 0,  /* Answers from the data. */
@@ -18,8 +18,11 @@ enum command_flag {
     CMD_NO_AUTH = 1 << 9,    /* Allowed before AUTH, and to every user. */
     CMD_WHILE_BUSY = 1 << 10,
     CMD_WHILE_SUBSCRIBED = 1 << 11,
-    CMD_SECRET = 1 << 12, /* Its arguments may hold a password: never record them. */
+    CMD_SECRET = 1 << 12,     /* Its arguments may hold a password: never record them. */
+    CMD_RUNS_QUEUE = 1 << 13, /* EXEC, which is judged by the commands that it would run. */
 };
+
+enum { OPERATOR_ONLY = CMD_ADMIN | CMD_NO_SCRIPT };
 
 /* Key positions. `last` counts from the end when negative; `step` 0 means 1. With `count_at`, that
  * argument says how many keys follow it. */
@@ -33,7 +36,7 @@ struct command {
     /* Lower case. A subcommand is "client|list"; its container, and that one's HELP, are implied.
      * A container that also runs bare, as COMMAND does, has a row of its own, before them. */
     const char *name;
-    void (*run)(struct call *call); /* Writes exactly one reply, or blocks the session. */
+    void (*run)(struct call *call); /* Writes exactly one reply, or calls call_defer. */
     int min_argc, max_argc;         /* The name counts. max_argc 0: no limit. */
     unsigned flags;
     struct command_keys keys;
@@ -64,7 +67,7 @@ struct command_entry {
     struct command row;
     const char *group;
     void *context;
-    size_t id;                          /* Its index in dispatcher.commands. */
+    size_t id;                          /* Its index in registry.commands. */
     const struct command_entry *parent; /* Of a subcommand. */
     bool is_container;
     size_t name_len;
@@ -91,10 +94,19 @@ struct call {
     struct keyspace *keyspace;
     const struct settings *settings;
     const struct command *command;
-    void *context; /* As the family was registered. */
-    struct dispatcher *dispatcher;
-    unsigned origin; /* 0 when straight from a client: only then may it block. */
+    void *context;                 /* As the family was registered. */
+    struct dispatcher *dispatcher; /* For running further commands, and for deferring this one. */
+    unsigned origin;               /* 0 when straight from a client. */
 };
+
+static inline struct command_entry *call_entry(const struct call *call) {
+    return CONTAINER_OF(call->command, struct command_entry, row);
+}
+
+static inline bool command_takes(const struct command *command, size_t argc) {
+    return argc >= (size_t)command->min_argc &&
+           (command->max_argc == 0 || argc <= (size_t)command->max_argc);
+}
 
 /* The key at argv[index], in the session's database. Counts a hit or a miss for reads. */
 struct entry *call_find(struct call *call, size_t index);
@@ -112,6 +124,10 @@ void call_fail_arity(struct call *call);
 void call_fail_syntax(struct call *call);
 void call_fail_type(struct call *call);
 void call_fail_memory(struct call *call);
+
+/* Replies `text` by `write`, or an error if it ran out of memory, and releases it. */
+void call_finish_buffer(struct call *call, struct buffer *text,
+                        void (*write)(struct reply *, struct slice));
 
 enum time_form { TIME_SECONDS = 0, TIME_MILLISECONDS = 1, TIME_ABSOLUTE = 2 };
 

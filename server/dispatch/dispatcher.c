@@ -1,10 +1,12 @@
 #include "server/dispatch/dispatcher.h"
 
-#include "server/access/acl.h"
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
+#include "server/dispatch/gates.h"
 #include "server/dispatch/metrics.h"
+#include "server/dispatch/permission.h"
+#include "server/dispatch/state.h"
 #include "server/dispatch/transaction.h"
 #include "server/values/eviction.h"
 
@@ -12,68 +14,18 @@ enum {
     TIME_SHARE_US = 1000,
     OUTPUT_SHARE = 1 << 20,
     LONG_RUN = 12, /* Requests on one key that overlap their cache misses without help. */
-    HALTED = SESSION_BLOCKED | SESSION_FLUSHING | SESSION_CLOSING | SESSION_KILLED,
+    HALTED = SESSION_BLOCKED | SESSION_CLOSING | SESSION_KILLED,
     UNFUSABLE = SESSION_IN_MULTI | SESSION_SILENT | SESSION_SKIP_NEXT | SESSION_UPSTREAM,
 };
 
-struct dispatcher *dispatcher_create(struct keyspace *keyspace, struct journal *journal,
-                                     const struct settings *settings, struct acl *acl,
-                                     struct monitor *monitor) {
+struct dispatcher *dispatcher_create(const struct dispatcher_needs *needs) {
     struct dispatcher *dispatcher = memory_allocate(sizeof *dispatcher);
-    if (!dispatcher) return NULL;
-    dispatcher->keyspace = keyspace;
-    dispatcher->journal = journal;
-    dispatcher->settings = settings;
-    dispatcher->acl = acl;
-    dispatcher->monitor = monitor;
-    list_init(&dispatcher->sessions);
+    if (dispatcher) dispatcher->parts = *needs;
     return dispatcher;
 }
 
 void dispatcher_destroy(struct dispatcher *dispatcher) {
     memory_free(dispatcher);
-}
-
-void dispatcher_open_session(struct dispatcher *dispatcher, struct session *session,
-                             const struct session_host *host) {
-    int64_t now_ms = clock_unix_ms();
-    *session = (struct session){.reply = {.out = EMPTY_BUFFER, .version = 2},
-                                .user = acl_initial_user(dispatcher->acl),
-                                .filter_defaults = &dispatcher->settings->filters,
-                                .id = ++dispatcher->last_session_id,
-                                .fd = -1,
-                                .created_ms = now_ms,
-                                .active_ms = now_ms,
-                                .host = host};
-    list_init(&session->link);
-    list_init(&session->observers);
-    if (!host) return;
-    list_append(&dispatcher->sessions, &session->link);
-    dispatcher->session_count++;
-}
-
-void dispatcher_close_session(struct dispatcher *dispatcher, struct session *session) {
-    while (!list_is_empty(&session->observers)) {
-        struct session_observer *observer =
-            CONTAINER_OF(session->observers.next, struct session_observer, link);
-        list_remove(&observer->link);
-        observer->closed(observer);
-    }
-    transaction_reset(session, dispatcher->keyspace);
-    list_remove(&session->link);
-    dispatcher->session_count -= session->host != NULL;
-    buffer_release(&session->reply.out);
-    memory_free(session->name);
-    memory_free(session->lib_name);
-    memory_free(session->lib_version);
-}
-
-const char *dispatcher_gate_error(const struct dispatcher *dispatcher, unsigned flags) {
-    if ((flags & (CMD_READ | CMD_WRITE)) && dispatcher->gates[GATE_NO_DATA])
-        return dispatcher->gates[GATE_NO_DATA];
-    for (int gate = GATE_READ_ONLY; (flags & CMD_WRITE) && gate < GATES; gate++)
-        if (dispatcher->gates[gate]) return dispatcher->gates[gate];
-    return NULL;
 }
 
 static void fail_unknown(struct call *call) {
@@ -104,8 +56,7 @@ static bool is_well_formed(struct call *call, const struct command_entry *comman
         command_name_in_capitals(command, name);
         reply_error(call->reply, "ERR unknown subcommand '%.*s'. Try %s HELP.",
                     SLICE_PRINTF(call->argv[1]), name);
-    } else if (call->argc >= (size_t)command->row.min_argc &&
-               (command->row.max_argc == 0 || call->argc <= (size_t)command->row.max_argc)) {
+    } else if (command_takes(&command->row, call->argc)) {
         return true;
     } else if (call->origin & CALL_IN_SCRIPT) {
         reply_error(call->reply, "ERR Wrong number of args calling Redis command from script");
@@ -115,10 +66,20 @@ static bool is_well_formed(struct call *call, const struct command_entry *comman
     return false;
 }
 
+/* What the call would do. EXEC does what its queued commands do, so that a gate which closed after
+ * they were queued refuses all of them, not some. */
+static unsigned effective_flags(const struct call *call) {
+    unsigned flags = call->command->flags;
+    if (!(flags & CMD_RUNS_QUEUE) || !(call->session->flags & SESSION_IN_MULTI)) return flags;
+    const struct transaction *transaction = call->session->transaction;
+    return transaction->spoiled ? flags : transaction->flags & (CMD_READ | CMD_WRITE | CMD_GROWS);
+}
+
 /* Why this is not the time or the place for the command, or NULL. */
 static const char *objection(const struct call *call) {
-    unsigned flags = call->command->flags;
-    const char *busy = call->dispatcher->gates[GATE_BUSY];
+    const struct gates *gates = call->dispatcher->parts.gates;
+    unsigned flags = effective_flags(call);
+    const char *busy = gates_get(gates, GATE_BUSY);
     if (call->origin & CALL_IN_SCRIPT) {
         if (flags & CMD_NO_SCRIPT) return "ERR This Redis command is not allowed from script";
         if ((flags & CMD_WRITE) && (call->origin & CALL_READ_ONLY))
@@ -128,7 +89,7 @@ static const char *objection(const struct call *call) {
     } else if ((flags & CMD_NO_MULTI) && (call->session->flags & SESSION_IN_MULTI)) {
         return "ERR Command not allowed inside a transaction";
     }
-    return dispatcher_gate_error(call->dispatcher, flags);
+    return gates_data_refusal(gates, flags);
 }
 
 /* False, with an error replied, if the call may not run. */
@@ -141,7 +102,9 @@ static bool admit(struct call *call, const struct command_entry *command) {
             reply_error(call->reply, "NOAUTH Authentication required.");
             return false;
         }
-        if (!acl_permits(call->dispatcher->acl, call, command)) return false;
+        if (!acl_rules_allow_everything(&session->user->rules) &&
+            !permission_granted(call->dispatcher->parts.acl, call))
+            return false;
     }
     if ((session->flags & SESSION_SUBSCRIBED) && session->reply.version == 2 && !call->origin &&
         !(flags & CMD_WHILE_SUBSCRIBED)) {
@@ -157,9 +120,12 @@ static bool admit(struct call *call, const struct command_entry *command) {
 }
 
 static void count_error(const struct call *call) {
-    struct slice error = reply_last_error(call->reply);
-    call->dispatcher->stats.error_replies++;
-    if (error.len > 0) monitor_error(call->dispatcher->monitor, error);
+    metrics_note_error(call->dispatcher->parts.metrics, reply_last_error(call->reply));
+}
+
+static void count_rejection(const struct call *call) {
+    call_entry(call)->stats.rejected++;
+    count_error(call);
 }
 
 /* Binds the call to its command, and accounts for a refusal. */
@@ -172,29 +138,58 @@ static bool prepare(struct call *call, struct command_entry *command) {
     call->command = &command->row;
     call->context = command->context;
     if (is_well_formed(call, command) && admit(call, command)) return true;
-    command->stats.rejected++;
-    count_error(call);
+    count_rejection(call);
     return false;
 }
 
-/* Runs the call itself, or with `items` the whole run of `count` requests that it starts. */
-static void execute(struct call *call, struct command_entry *command, const struct slice *items,
-                    size_t count) {
+static void count_calls(struct call *call, size_t count) {
+    const struct dispatcher_needs *parts = &call->dispatcher->parts;
+    call_entry(call)->stats.calls += count;
+    parts->metrics->traffic.commands += count;
+    /* Even a write that changed nothing may rest on another client's, which is not logged yet. */
+    if (call->command->flags & CMD_WRITE)
+        call->session->write_offset = journal_offset(parts->journal);
+}
+
+static void execute(struct call *call) {
     const struct buffer *out = &call->reply->out;
     size_t start = out->len;
-    if (items)
-        command->row.run_fused(call, items, count);
-    else
-        command->row.run(call);
-    command->stats.calls += count;
-    call->dispatcher->stats.commands += count;
+    call->command->run(call);
+    if (call->session->flags & SESSION_RETRYING) return;
+    count_calls(call, 1);
     if (start < out->len && out->data[start] == '-') {
-        command->stats.failed++;
+        call_entry(call)->stats.failed++;
         count_error(call);
     }
-    /* Even a write that changed nothing may rest on another client's, which is not logged yet. */
-    if (command->row.flags & CMD_WRITE)
-        call->session->write_offset = journal_offset(call->dispatcher->journal);
+}
+
+/* Each reply of a fused run is one line. */
+static void count_errors_from(const struct call *call, size_t start) {
+    const struct buffer *out = &call->reply->out;
+    for (const char *line = out->data + start, *end = out->data + out->len; line < end;) {
+        const char *line_end = memchr(line, '\n', (size_t)(end - line));
+        if (!line_end) return;
+        if (*line == '-') {
+            call_entry(call)->stats.failed++;
+            metrics_note_error(call->dispatcher->parts.metrics,
+                               (struct slice){line, (size_t)(line_end - line)});
+        }
+        line = line_end + 1;
+    }
+}
+
+/* Answers the run of `count` requests that the call starts, and counts it as if they came singly.
+ */
+static void execute_fused(struct call *call, const struct slice *items, size_t count) {
+    struct keyspace_stats *lookups = keyspace_stats(call->keyspace);
+    uint64_t hits = lookups->hits, misses = lookups->misses, errors = call->reply->errors;
+    size_t start = call->reply->out.len;
+    call->command->run_fused(call, items, count);
+    if (call->session->flags & SESSION_RETRYING) return;
+    count_calls(call, count);
+    if (lookups->hits != hits) lookups->hits = hits + count;
+    if (lookups->misses != misses) lookups->misses = misses + count;
+    if (call->reply->errors != errors) count_errors_from(call, start);
 }
 
 void dispatcher_call(struct call *outer, unsigned origin, const struct slice *argv, size_t argc,
@@ -204,8 +199,8 @@ void dispatcher_call(struct call *outer, unsigned origin, const struct slice *ar
     call.argc = argc;
     call.reply = reply;
     call.origin |= origin;
-    struct command_entry *command = dispatcher_resolve(call.dispatcher, argv, argc);
-    if (prepare(&call, command)) execute(&call, command, NULL, 1);
+    struct command_entry *command = registry_resolve(call.dispatcher->parts.registry, argv, argc);
+    if (prepare(&call, command)) execute(&call);
 }
 
 /* One session's turn at a batch of requests. */
@@ -237,27 +232,61 @@ static void prefetch_from(struct pipeline *pipeline, size_t at) {
     pipeline->call.command->prefetch(&pipeline->call, pipeline->requests + at, count);
 }
 
-static void account_time(struct pipeline *pipeline, struct command_entry *command, size_t count) {
+/* Nobody timed the requests of a fused run singly. If their average is slow, each was. Otherwise
+ * one of them held the run up, and the first stands for it. */
+static void note_slow_run(struct pipeline *pipeline, size_t at, size_t count, int64_t micros) {
+    struct call *call = &pipeline->call;
+    struct metrics *metrics = call->dispatcher->parts.metrics;
+    int64_t average = micros / (int64_t)count;
+    if (!metrics_is_slow(call->settings, average)) {
+        metrics_note_slow_call(metrics, call, micros);
+        return;
+    }
+    for (size_t i = at; i < at + count; i++) {
+        call->argv = pipeline->requests[i].argv;
+        metrics_note_slow_call(metrics, call, average);
+    }
+}
+
+static void account_time(struct pipeline *pipeline, size_t at, size_t count) {
     const struct call *call = &pipeline->call;
-    const struct settings *settings = call->settings;
     int64_t started_us = pipeline->now_us;
     pipeline->now_us = clock_steady_us();
     int64_t micros = pipeline->now_us - started_us;
-    command->stats.micros += (uint64_t)micros;
-    if (count > 1) micros /= (int64_t)count;
-    if ((settings->slowlog_log_slower_than >= 0 && micros >= settings->slowlog_log_slower_than) ||
-        (settings->latency_monitor_threshold > 0 &&
-         micros / 1000 >= settings->latency_monitor_threshold))
-        monitor_slow_call(call->dispatcher->monitor, call, micros);
+    call_entry(call)->stats.micros += (uint64_t)micros;
+    /* A deferred call is judged when it ends. */
+    if (metrics_is_slow(call->settings, micros) && !(call->session->flags & SESSION_BLOCKED))
+        note_slow_run(pipeline, at, count, micros);
 }
 
-/* Returns how many requests were answered. */
+/* False if the call has been refused, or is to be retried. */
+static bool pass_checkpoints(struct call *call) {
+    struct gates *gates = call->dispatcher->parts.gates;
+    if (!gates_have_checkpoints(gates) || !call->session->host ||
+        !gates_stop_call(gates, call, effective_flags(call)))
+        return true;
+    if (call->session->flags & SESSION_RETRYING) return false;
+    count_rejection(call);
+    transaction_refuse(call, call->command);
+    return false;
+}
+
+static void make_room(const struct call *call, size_t request_size) {
+    const struct dispatcher_needs *parts = &call->dispatcher->parts;
+    if (call->settings->maxmemory_policy != EVICT_NOTHING &&
+        !(call->session->flags & SESSION_UPSTREAM) && !parts->journal->mid_command &&
+        !gates_get(parts->gates, GATE_READ_ONLY))
+        eviction_make_room(call->keyspace, call->settings, request_size + memory_take_refusal());
+}
+
+/* Returns how many requests were taken. */
 static size_t run_next(struct pipeline *pipeline, size_t at) {
     struct call *call = &pipeline->call;
     struct session *session = call->session;
     call->argv = pipeline->requests[at].argv;
     call->argc = pipeline->requests[at].argc;
-    struct command_entry *command = dispatcher_resolve(call->dispatcher, call->argv, call->argc);
+    struct command_entry *command =
+        registry_resolve(call->dispatcher->parts.registry, call->argv, call->argc);
     if (command) session->last_command = command;
     if (!prepare(call, command)) {
         transaction_refuse(call, command ? &command->row : NULL);
@@ -268,35 +297,36 @@ static size_t run_next(struct pipeline *pipeline, size_t at) {
         transaction_queue(call);
         return 1;
     }
+    if (!pass_checkpoints(call)) return session->flags & SESSION_RETRYING ? 0 : 1;
 
     struct slice items[REQUEST_BATCH_SIZE];
     bool fusable = command->row.run_fused && !(session->flags & UNFUSABLE);
     size_t count = fusable ? gather_run(pipeline, at, items) : 1;
     if (command->row.prefetch && count < LONG_RUN && at >= pipeline->prefetched)
         prefetch_from(pipeline, at);
-    if ((flags & CMD_GROWS) && call->settings->maxmemory_policy != EVICT_NOTHING &&
-        !(session->flags & SESSION_UPSTREAM) && !call->dispatcher->gates[GATE_BUSY] &&
-        !call->dispatcher->gates[GATE_READ_ONLY])
-        eviction_make_room(call->keyspace, call->settings,
-                           pipeline->requests[at].size + memory_take_refusal());
-    execute(call, command, count > 1 ? items : NULL, count);
-    account_time(pipeline, command, count);
-    return count;
+    if (flags & CMD_GROWS) make_room(call, pipeline->requests[at].size);
+    if (count > 1)
+        execute_fused(call, items, count);
+    else
+        execute(call);
+    account_time(pipeline, at, count);
+    return session->flags & SESSION_RETRYING ? 0 : count;
 }
 
 size_t dispatcher_run(struct dispatcher *dispatcher, struct session *session,
                       const struct request *requests, size_t count) {
     struct pipeline pipeline = {.call = {.reply = &session->reply,
                                          .session = session,
-                                         .keyspace = dispatcher->keyspace,
-                                         .settings = dispatcher->settings,
+                                         .keyspace = dispatcher->parts.keyspace,
+                                         .settings = dispatcher->parts.settings,
                                          .dispatcher = dispatcher},
                                 .requests = requests,
                                 .count = count,
                                 .now_us = clock_steady_us()};
     session->active_ms = clock_unix_ms();
     /* A busy script's keys must not expire under it. */
-    if (!dispatcher->gates[GATE_BUSY]) keyspace_set_time(dispatcher->keyspace, session->active_ms);
+    if (!dispatcher->parts.journal->mid_command)
+        keyspace_set_time(dispatcher->parts.keyspace, session->active_ms);
 
     struct buffer *out = &session->reply.out;
     int64_t deadline_us = pipeline.now_us + TIME_SHARE_US;
@@ -306,7 +336,7 @@ size_t dispatcher_run(struct dispatcher *dispatcher, struct session *session,
         unsigned skipping = session->flags & SESSION_SKIP_NEXT;
         done += requests[done].argc > 0 ? run_next(&pipeline, done) : 1;
         if (skipping || (session->flags & SESSION_SILENT)) out->len = start;
-        session->flags &= ~skipping;
+        if (!(session->flags & SESSION_RETRYING)) session->flags &= ~skipping;
     } while (done < count && !(session->flags & HALTED) && !out->failed &&
              out->len < output_limit && pipeline.now_us < deadline_us);
     return done;

@@ -81,8 +81,10 @@ static void on_closed(struct session_observer *observer) {
     pubsub_forget(CONTAINER_OF(observer, struct subscriptions, observer)->session);
 }
 
-void pubsub_init(struct pubsub *pubsub, struct dispatcher *dispatcher) {
-    pubsub->dispatcher = dispatcher;
+void pubsub_init(struct pubsub *pubsub, const struct settings *settings,
+                 struct traffic_stats *traffic) {
+    pubsub->settings = settings;
+    pubsub->traffic = traffic;
     for (int kind = 0; kind < TOPIC_KINDS; kind++)
         table_init(&pubsub->topics[kind], offsetof(struct topic, name));
     list_init(&pubsub->subscribers);
@@ -183,12 +185,12 @@ struct publication {
 
 /* Checked before each copy, since one script can publish without end between two turns. */
 static bool has_room(const struct subscriptions *owner, size_t size) {
-    struct dispatcher *dispatcher = owner->pubsub->dispatcher;
+    const struct pubsub *pubsub = owner->pubsub;
     const struct session *session = owner->session;
-    size_t limit = (size_t)dispatcher->settings->client_output_buffer_limit[CLIENT_PUBSUB].hard;
+    size_t limit = (size_t)pubsub->settings->client_output_buffer_limit[CLIENT_PUBSUB].hard;
     size += owner->postponed.out.len + (session->host ? session->host->unsent(session) : 0);
     if ((limit == 0 || size <= limit) && !memory_is_overdrawn(size)) return true;
-    dispatcher->stats.output_limit_closes++;
+    pubsub->traffic->output_limit_closes++;
     return false;
 }
 
@@ -237,7 +239,6 @@ size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice 
 
 void pubsub_deliver_postponed(struct pubsub *pubsub) {
     LIST_FOR_EACH(link, &pubsub->postponed) {
-        if (pubsub->dispatcher->gates[GATE_BUSY]) return; /* That reply is still unfinished. */
         struct subscriptions *owner = CONTAINER_OF(link, struct subscriptions, postponed_link);
         struct buffer *waiting = &owner->postponed.out;
         if (waiting->failed)

@@ -1,7 +1,7 @@
 /* server/dispatch/pubsub.h: who listens to what, on this server alone. */
 #pragma once
 
-#include "server/dispatch/dispatcher.h"
+#include "server/dispatch/metrics.h"
 
 enum topic_kind { TOPIC_CHANNEL, TOPIC_PATTERN, TOPIC_KINDS };
 
@@ -9,12 +9,14 @@ enum topic_kind { TOPIC_CHANNEL, TOPIC_PATTERN, TOPIC_KINDS };
 enum { PUBSUB_MAX_NAME = 1024, PUBSUB_MAX_PATTERNS = 1024 };
 
 struct pubsub {
-    struct dispatcher *dispatcher;
+    const struct settings *settings;
+    struct traffic_stats *traffic;
     struct table topics[TOPIC_KINDS]; /* Keyed by name. */
     struct list subscribers, postponed;
 };
 
-void pubsub_init(struct pubsub *pubsub, struct dispatcher *dispatcher);
+void pubsub_init(struct pubsub *pubsub, const struct settings *settings,
+                 struct traffic_stats *traffic);
 void pubsub_release(struct pubsub *pubsub);
 
 enum subscribe_status { SUBSCRIBE_OK, SUBSCRIBE_NO_MEMORY, SUBSCRIBE_TOO_MANY };
@@ -37,4 +39,5 @@ bool pubsub_all_pass(const struct session *session, topic_test *test, const void
  * for pubsub_deliver_postponed. */
 size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message,
                       const struct session *replying);
+/* Never call it from inside a command, whose reply may be the unfinished one. */
 void pubsub_deliver_postponed(struct pubsub *pubsub);

@@ -7,7 +7,7 @@
 #include "server/config/settings.h"
 
 enum session_flag {
-    SESSION_BLOCKED = 1 << 0, /* Its command has not answered yet; later ones wait. */
+    SESSION_BLOCKED = 1 << 0, /* Its call has been deferred; later ones wait. */
     SESSION_CLOSING = 1 << 1, /* Runs nothing more, and closes once its replies are out. */
     SESSION_KILLED = 1 << 2,  /* Closes at the next safe point, replies or not. */
     SESSION_IN_MULTI = 1 << 3,
@@ -16,8 +16,9 @@ enum session_flag {
     SESSION_UPSTREAM = 1 << 6,  /* A primary's commands: passes every gate and access check. */
     SESSION_SILENT = 1 << 7,    /* CLIENT REPLY OFF. */
     SESSION_SKIP_NEXT = 1 << 8, /* CLIENT REPLY SKIP: drops the next command's reply. */
-    /* Its replies and later commands wait until flushed keys have been freed. */
-    SESSION_FLUSHING = 1 << 9,
+    /* Blocked, perhaps for ever, so its socket is watched in case the client leaves. */
+    SESSION_OPEN_ENDED = 1 << 9,
+    SESSION_RETRYING = 1 << 10, /* Blocked before its request ran, which it will offer again. */
 };
 
 struct session;
@@ -59,18 +60,12 @@ struct session {
     const struct command_entry *last_command;
 
     const struct session_host *host; /* NULL for an internal session. */
-    struct list link;                /* In dispatcher.sessions, if it has a host. */
+    struct list link;                /* In sessions.clients, if it has a host. */
     struct list observers;
 };
 
 static inline void session_wake(struct session *session) {
     if (session->host) session->host->wake(session);
-}
-
-/* For a blocked session, once its reply has been written. */
-static inline void session_unblock(struct session *session) {
-    session->flags &= ~(unsigned)SESSION_BLOCKED;
-    session_wake(session);
 }
 
 static inline void session_kill(struct session *session) {

@@ -1,10 +1,20 @@
-/* server/dispatch/transaction.h: MULTI and WATCH. */
+/* server/dispatch/transaction.h: a session's queue of commands between MULTI and EXEC, and the keys
+ * that it watches. */
 #pragma once
 
 #include "server/dispatch/command.h"
+#include "server/keyspace/watch.h"
 
-extern const struct command_family transaction_commands;
+struct transaction {
+    struct watcher watcher;
+    struct buffer queue; /* For each command, its argument count and its sized arguments. */
+    size_t length, longest_argc;
+    unsigned flags; /* Of all the queued commands. */
+    bool spoiled;   /* A command was refused, so EXEC must fail. */
+};
 
+/* The session's, which is made if need be. NULL, with an error replied, without memory. */
+struct transaction *transaction_of(struct call *call);
 /* Copies the call into the session's transaction and replies. */
 void transaction_queue(struct call *call);
 /* Follows the error that refused a request, whose command is NULL if unknown. It makes EXEC fail;

@@ -104,7 +104,7 @@ static enum value_status replay_put(struct keyspace *keyspace, unsigned db, stru
                                     struct decoder *in) {
     int64_t expires_ms = decode_expiry(in);
     struct value value;
-    enum value_status status = value_read(in, &value);
+    enum value_status status = value_read(in, keyspace->find_type, &value);
     if (status != VALUE_OK) return status;
     return memory_status(keyspace_put(keyspace, db, key, value, expires_ms, false) != NULL);
 }

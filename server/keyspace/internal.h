@@ -28,6 +28,7 @@ struct walk {
 
 struct keyspace {
     struct journal *journal;
+    value_type_finder *find_type;
     int64_t now_ms;
     bool follower;
     struct walk walk;
@@ -69,5 +70,3 @@ void watch_init_database(struct database *database);
 void entry_free(struct entry *entry);
 /* Leaves the database empty. */
 void retire_keys(struct keyspace *keyspace, struct database *database);
-/* Frees about `budget` retired keys. True if more remain. */
-bool retired_keys_free(struct keyspace *keyspace, size_t budget);

@@ -22,6 +22,9 @@ struct journal {
      * loop; a connection whose replies are held is not read from. */
     uint64_t acknowledged;
     uint64_t changes; /* Since start; for the save rules. */
+    /* A busy script has paused in the middle while other clients are answered. The batch then holds
+     * half of its effects, so nothing may flush it, store the keyspace or let keys expire. */
+    bool mid_command;
     struct list subscribers;
 };
 

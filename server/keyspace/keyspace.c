@@ -3,11 +3,13 @@
 #include "server/base/memory.h"
 #include "server/keyspace/internal.h"
 
-struct keyspace *keyspace_create(unsigned databases, struct journal *journal) {
+struct keyspace *keyspace_create(unsigned databases, struct journal *journal,
+                                 value_type_finder *find_type) {
     struct keyspace *keyspace =
         memory_allocate(sizeof *keyspace + databases * sizeof(struct database));
     if (!keyspace) return NULL;
     keyspace->journal = journal;
+    keyspace->find_type = find_type;
     keyspace->database_count = databases;
     for (unsigned db = 0; db < databases; db++) {
         table_init(&keyspace->databases[db].keys, offsetof(struct entry, key));
@@ -23,7 +25,7 @@ void keyspace_destroy(struct keyspace *keyspace) {
         retire_keys(keyspace, &keyspace->databases[db]);
         table_release(&keyspace->databases[db].watched);
     }
-    retired_keys_free(keyspace, SIZE_MAX);
+    keyspace_free_flushed(keyspace, SIZE_MAX);
     memory_free(keyspace);
 }
 
@@ -198,7 +200,7 @@ static bool tidy(struct keyspace *keyspace, size_t budget) {
             expire(keyspace, queue->entries[0]);
         }
     }
-    return keyspace_is_freeing(keyspace) && retired_keys_free(keyspace, budget);
+    return keyspace_is_freeing(keyspace) && keyspace_free_flushed(keyspace, budget);
 }
 
 bool keyspace_tidy(struct keyspace *keyspace, size_t budget) {

@@ -25,8 +25,10 @@ struct entry {
 
 struct keyspace;
 
-/* Without a journal, nothing is journalled. NULL without memory. */
-struct keyspace *keyspace_create(unsigned databases, struct journal *journal);
+/* Without a journal, nothing is journalled. `find_type` serves keyspace_replay. NULL without
+ * memory. */
+struct keyspace *keyspace_create(unsigned databases, struct journal *journal,
+                                 value_type_finder *find_type);
 void keyspace_destroy(struct keyspace *keyspace); /* Accepts NULL. */
 unsigned keyspace_databases(const struct keyspace *keyspace);
 /* NULL turns journalling off, as loading does. Returns the earlier journal. */
@@ -85,6 +87,8 @@ enum value_status keyspace_replay(struct keyspace *keyspace, struct slice batch)
 /* Deletes expired keys and frees flushed ones, about `budget` of them, or as many as it takes to
  * gain on clients that make keys faster. True if more are due. */
 bool keyspace_tidy(struct keyspace *keyspace, size_t budget);
+/* Frees about `budget` flushed keys. True if more remain. */
+bool keyspace_free_flushed(struct keyspace *keyspace, size_t budget);
 /* Whether flushed keys are waiting for keyspace_tidy. */
 bool keyspace_is_freeing(const struct keyspace *keyspace);
 

@@ -5,17 +5,6 @@
 
 enum { PIECE_UNIT = 4096 };
 
-const struct value_type *value_type_by_id(uint64_t id) {
-    switch (id) {
-    case VALUE_BLOOM: return &bloom_type;
-    case VALUE_COUNTING: return &counting_type;
-    case VALUE_CUCKOO: return &cuckoo_type;
-    case VALUE_STRING: return &string_type;
-    case VALUE_HASH: return &hash_type;
-    default: return NULL;
-    }
-}
-
 void buffer_append_varint(struct buffer *buffer, uint64_t value) {
     struct encoder encoder = {(uint8_t *)buffer_reserve(buffer, VARINT_MAX_SIZE), 0};
     if (!encoder.out) return;
@@ -74,8 +63,8 @@ static bool read_pieces(struct decoder *in, struct region *region) {
     return !in->failed;
 }
 
-enum value_status value_read(struct decoder *in, struct value *out) {
-    const struct value_type *type = value_type_by_id(decode_varint(in));
+enum value_status value_read(struct decoder *in, value_type_finder *find_type, struct value *out) {
+    const struct value_type *type = find_type(decode_varint(in));
     struct slice header = decode_sized(in);
     if (!type || in->failed) return VALUE_BAD_DATA;
     enum value_status status = type->decode(header, out);

@@ -28,13 +28,10 @@ enum value_status {
     VALUE_NO_DATABASE, /* From keyspace_replay: the batch uses more databases than there are. */
 };
 
-/* Stored in files. */
-enum value_type_id { VALUE_BLOOM = 1, VALUE_COUNTING, VALUE_CUCKOO, VALUE_STRING, VALUE_HASH };
-
 /* Values take their memory from memory_for_data(). Functions that make a value set out->type, and
  * leave nothing to release when they fail. */
 struct value_type {
-    enum value_type_id id;
+    unsigned id;      /* Stored in files. */
     const char *name; /* As TYPE gives it. */
 
     void (*release)(struct value *value);
@@ -54,16 +51,14 @@ struct value_type {
                                 struct decoder *change);
 };
 
-extern const struct value_type bloom_type, counting_type, cuckoo_type, string_type, hash_type;
-
-/* NULL if there is none. */
-const struct value_type *value_type_by_id(uint64_t id);
+/* The type that is stored under this id, or NULL if there is none. */
+typedef const struct value_type *value_type_finder(uint64_t id);
 
 /* A whole value in one run of bytes, with zero stretches left out. `blank` promises that every
  * region is all zeros, which saves reading them. */
 void value_write(struct value *value, bool blank, struct buffer *out);
 /* Validates and seals. */
-enum value_status value_read(struct decoder *in, struct value *out);
+enum value_status value_read(struct decoder *in, value_type_finder *find_type, struct value *out);
 
 /* Varint framing over a buffer, for headers and changes. */
 void buffer_append_varint(struct buffer *buffer, uint64_t value);

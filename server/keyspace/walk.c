@@ -47,7 +47,7 @@ void retire_keys(struct keyspace *keyspace, struct database *database) {
     }
 }
 
-bool retired_keys_free(struct keyspace *keyspace, size_t budget) {
+bool keyspace_free_flushed(struct keyspace *keyspace, size_t budget) {
     for (struct retired_keys *retired; (retired = keyspace->retired) && budget > 0; budget--) {
         retired->cursor = table_scan(&retired->keys, retired->cursor, free_node,
                                      retired->predates_walk ? NULL : keyspace);
@@ -81,7 +81,7 @@ static void walk_node(void *keyspace, struct table_node *node) {
 
 bool keyspace_walk_step(struct keyspace *keyspace, size_t budget) {
     struct walk *walk = &keyspace->walk;
-    if (retired_keys_free(keyspace, budget)) return false;
+    if (keyspace_free_flushed(keyspace, budget)) return false;
     for (; walk->db < keyspace->database_count; budget--) {
         if (budget == 0) return false;
         walk->cursor =

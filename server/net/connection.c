@@ -11,7 +11,7 @@ enum {
     STRANGER_ARGUMENT_SIZE = 16 * 1024,
     STRANGER_OUTPUT = 1 << 20,
     FINISHED = SESSION_CLOSING | SESSION_KILLED,
-    HALTED = FINISHED | SESSION_BLOCKED | SESSION_FLUSHING,
+    HALTED = FINISHED | SESSION_BLOCKED,
 };
 
 static struct connection *connection_of(const struct session *session) {
@@ -24,6 +24,12 @@ static size_t unsent(const struct session *session) {
 
 static size_t unread(const struct session *session) {
     return connection_of(session)->input.len - connection_of(session)->input_at;
+}
+
+/* Its input is left in the socket meanwhile, which slows its client and keeps the requests behind
+ * an end of input. */
+static bool awaits_its_call(const struct session *session) {
+    return (session->flags & (SESSION_BLOCKED | SESSION_OPEN_ENDED)) == SESSION_BLOCKED;
 }
 
 static void enlist(struct list *head, struct list *link) {
@@ -46,11 +52,11 @@ static void on_poll(uv_poll_t *handle, int status, int events) {
 struct connection *connection_open(struct connection_pool *pool, int fd) {
     static const struct session_host host = {wake, unsent, unread};
     struct connection *connection = memory_allocate(sizeof *connection);
-    if (!connection || !channel_open(&connection->channel, pool->loop, fd)) {
+    if (!connection || !channel_open(&connection->channel, pool->server.loop, fd)) {
         memory_free(connection);
         return NULL;
     }
-    dispatcher_open_session(pool->dispatcher, &connection->session, &host);
+    sessions_open(pool->server.sessions, &connection->session, &host);
     connection->session.fd = fd;
     connection->pool = pool;
     connection->input = EMPTY_BUFFER;
@@ -68,7 +74,7 @@ static void on_closed(uv_handle_t *handle) {
 
 void connection_close(struct connection *connection) {
     log_write(LOG_VERBOSE, "Closed the connection of %s", connection->session.address);
-    dispatcher_close_session(connection->pool->dispatcher, &connection->session);
+    sessions_close(connection->pool->server.sessions, &connection->session);
     list_remove(&connection->in_all);
     list_remove(&connection->in_ready);
     list_remove(&connection->in_pending);
@@ -80,8 +86,7 @@ void connection_close(struct connection *connection) {
 static struct output_limit output_limit_of(const struct connection *connection) {
     const struct session *session = &connection->session;
     if (!session->user) return (struct output_limit){.hard = STRANGER_OUTPUT};
-    return connection->pool->dispatcher->settings
-        ->client_output_buffer_limit[session_class(session)];
+    return connection->pool->server.settings->client_output_buffer_limit[session_class(session)];
 }
 
 static void fail_protocol(struct session *session, const char *why) {
@@ -102,12 +107,12 @@ static size_t reply_limit_of(const struct connection *connection) {
 /* Runs one batch from the start of *input and moves past it. False if no whole request is there. */
 static bool run_batch(struct connection *connection, struct slice *input, bool *had_share) {
     struct session *session = &connection->session;
-    struct dispatcher *dispatcher = connection->pool->dispatcher;
+    const struct connection_needs *server = &connection->pool->server;
     struct request_batch *batch = &connection->pool->workspace->batch;
     struct request_limits limits = {STRANGER_ARGUMENTS, STRANGER_ARGUMENT_SIZE};
     if (session->user)
-        limits = (struct request_limits){(size_t)dispatcher->settings->proto_max_multibulk_len,
-                                         (size_t)dispatcher->settings->proto_max_bulk_len};
+        limits = (struct request_limits){(size_t)server->settings->proto_max_multibulk_len,
+                                         (size_t)server->settings->proto_max_bulk_len};
     /* One at a time before AUTH, since each may lift the limits for the next. */
     request_parse(batch, &connection->progress, *input, &limits,
                   session->user ? REQUEST_BATCH_SIZE : 1);
@@ -117,7 +122,7 @@ static bool run_batch(struct connection *connection, struct slice *input, bool *
     }
     session->reply.limit = reply_limit_of(connection);
     connection->running = true;
-    size_t done = dispatcher_run(dispatcher, session, batch->requests, batch->count);
+    size_t done = dispatcher_run(server->dispatcher, session, batch->requests, batch->count);
     connection->running = false;
     wake(session); /* Serving others during a busy script takes its caller off the list. */
     session->reply.limit = 0;
@@ -155,9 +160,9 @@ static void run_stored_input(struct connection *connection) {
 
 static bool store_input(struct connection *connection, struct slice bytes) {
     struct session *session = &connection->session;
-    struct dispatcher *dispatcher = connection->pool->dispatcher;
+    const struct connection_needs *server = &connection->pool->server;
     size_t size = unread(session) + bytes.len;
-    bool over_limit = size > (size_t)dispatcher->settings->client_query_buffer_limit;
+    bool over_limit = size > (size_t)server->settings->client_query_buffer_limit;
     if (!over_limit && !memory_is_overdrawn(size)) {
         buffer_append(&connection->input, bytes.data, bytes.len);
         if (!connection->input.failed) return true;
@@ -165,7 +170,7 @@ static bool store_input(struct connection *connection, struct slice bytes) {
     const char *why = over_limit ? "request is larger than client-query-buffer-limit"
                                  : "out of memory for the request";
     log_write(LOG_WARNING, "Closing %s: %s", session->address, why);
-    dispatcher->stats.input_limit_closes++;
+    server->traffic->input_limit_closes++;
     buffer_release(&connection->input);
     connection->input_at = 0;
     if (session->flags & SESSION_BLOCKED)
@@ -187,7 +192,7 @@ static void read_and_run(struct connection *connection) {
         session->flags |= may_listen ? SESSION_CLOSING : SESSION_KILLED;
         return;
     }
-    pool->dispatcher->stats.input_bytes += (uint64_t)got;
+    pool->server.traffic->input_bytes += (uint64_t)got;
     connection->moved_ms = pool->now_ms;
     struct slice fresh = {pool->workspace->bytes, (size_t)got};
     if (unread(session) > 0) {
@@ -203,7 +208,7 @@ void connection_serve(struct connection *connection) {
     list_remove(&connection->in_ready);
     wake(session);
     if (connection->pool->stopped || (session->flags & FINISHED)) return;
-    if (!list_is_empty(&connection->in_held)) {
+    if (!list_is_empty(&connection->in_held) || awaits_its_call(session)) {
         /* Only now, because most clients send nothing while they wait. */
         channel_watch(&connection->channel, false, false, on_poll);
     } else if (connection->has_backlog && !(session->flags & SESSION_BLOCKED)) {
@@ -251,7 +256,7 @@ static void send_output(struct connection *connection) {
         session->flags |= SESSION_KILLED;
         return;
     }
-    connection->pool->dispatcher->stats.output_bytes += (uint64_t)sent;
+    connection->pool->server.traffic->output_bytes += (uint64_t)sent;
     if (sent > 0) connection->moved_ms = connection->pool->now_ms;
     connection->sent += (size_t)sent;
     connection->socket_full = unsent(session) > 0;
@@ -271,9 +276,7 @@ void connection_attend(struct connection *connection) {
     struct session *session = &connection->session;
     list_remove(&connection->in_pending);
     if (connection->running) return;
-    if (!pool->freeing) session->flags &= ~(unsigned)SESSION_FLUSHING;
-    bool held = session->write_offset > pool->dispatcher->journal->acknowledged ||
-                (session->flags & SESSION_FLUSHING);
+    bool held = session->write_offset > pool->server.journal->acknowledged;
     bool lost_replies = session->reply.out.failed;
     if (unsent(session) > 0 && !held && !lost_replies && !connection->socket_full &&
         !(session->flags & SESSION_KILLED))
@@ -283,7 +286,7 @@ void connection_attend(struct connection *connection) {
             LOG_WARNING,
             "Closing %s: its replies passed client-output-buffer-limit or the memory there is",
             session->address);
-        pool->dispatcher->stats.output_limit_closes++;
+        pool->server.traffic->output_limit_closes++;
         session->flags |= SESSION_KILLED;
     }
     if (unsent(session) == 0) connection->over_soft_ms = 0;
@@ -299,10 +302,11 @@ void connection_attend(struct connection *connection) {
         return;
     }
     list_remove(&connection->in_held);
-    channel_watch(&connection->channel, !closing, connection->socket_full, on_poll);
+    bool reads = !closing && !awaits_its_call(session);
+    channel_watch(&connection->channel, reads, connection->socket_full, on_poll);
     bool has_work = (connection->has_backlog && !(session->flags & SESSION_BLOCKED)) ||
                     channel_has_buffered(&connection->channel);
-    if (has_work && !closing) enlist(&pool->ready, &connection->in_ready);
+    if (has_work && reads) enlist(&pool->ready, &connection->in_ready);
 }
 
 void connection_review(struct connection *connection) {
@@ -315,7 +319,7 @@ void connection_review(struct connection *connection) {
     if (idle_ms >= IDLE_MS && session->reply.out.len == 0 && !session->reply.out.failed)
         buffer_release(&session->reply.out);
 
-    int64_t timeout = connection->pool->dispatcher->settings->timeout;
+    int64_t timeout = connection->pool->server.settings->timeout;
     bool waits_on_us =
         (session->flags & (SESSION_BLOCKED | SESSION_SUBSCRIBED | SESSION_REPLICA)) ||
         !list_is_empty(&connection->in_held);

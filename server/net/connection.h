@@ -4,8 +4,8 @@
  * the journal is flushed, and in the second connection_attend sends replies and closes. */
 #pragma once
 
-#include "server/dispatch/dispatcher.h"
 #include "server/net/channel.h"
+#include "server/net/needs.h"
 
 enum { READ_SIZE = 128 * 1024 };
 
@@ -17,15 +17,13 @@ struct workspace {
 
 /* What connections share. */
 struct connection_pool {
-    uv_loop_t *loop;
-    struct dispatcher *dispatcher;
+    struct connection_needs server;
     struct workspace *workspace;
     struct list all;
     struct list ready;   /* Have input to run, whatever their sockets say. */
     struct list pending; /* Need connection_attend. */
-    struct list held;    /* Their replies wait for the write log, or for a flush. */
+    struct list held;    /* Their replies wait for the journal to be acknowledged. */
     int64_t now_ms;      /* Unix time, as of the last tick. */
-    bool freeing;        /* Flushed keys are being freed. */
     bool stopped;        /* Nothing more is run. */
 };
 

@@ -12,7 +12,7 @@
 
 enum { TICKS_A_REVIEW = 10, KEPT_ARGUMENT_ROOM = 1 << 20 };
 
-struct clients {
+struct connections {
     struct connection_pool pool;
     /* Replies go out right after the reads, and again before sleeping for what timers did. */
     uv_check_t after_reads;
@@ -32,13 +32,10 @@ static void take_each(struct list *head, size_t link_offset, void (*step)(struct
         step((struct connection *)(void *)((char *)due.next - link_offset));
 }
 
-static void attend_all(struct clients *clients) {
-    struct connection_pool *pool = &clients->pool;
-    bool was_freeing = pool->freeing;
-    pool->freeing = !pool->stopped && keyspace_is_freeing(pool->dispatcher->keyspace);
-    if (clients->acknowledged != pool->dispatcher->journal->acknowledged ||
-        pool->freeing != was_freeing) {
-        clients->acknowledged = pool->dispatcher->journal->acknowledged;
+static void attend_all(struct connections *connections) {
+    struct connection_pool *pool = &connections->pool;
+    if (connections->acknowledged != pool->server.journal->acknowledged) {
+        connections->acknowledged = pool->server.journal->acknowledged;
         LIST_FOR_EACH(link, &pool->held) {
             session_wake(&CONTAINER_OF(link, struct connection, in_held)->session);
         }
@@ -46,22 +43,22 @@ static void attend_all(struct clients *clients) {
     take_each(&pool->pending, offsetof(struct connection, in_pending), connection_attend);
 }
 
-static void serve_ready(struct clients *clients) {
-    take_each(&clients->pool.ready, offsetof(struct connection, in_ready), connection_serve);
+static void serve_ready(struct connections *connections) {
+    take_each(&connections->pool.ready, offsetof(struct connection, in_ready), connection_serve);
 }
 
 static void on_backlog(uv_idle_t *handle) {
     serve_ready(handle->data);
 }
 
-static void end_turn(struct clients *clients) {
-    struct connection_pool *pool = &clients->pool;
-    journal_flush(pool->dispatcher->journal);
-    attend_all(clients);
+static void end_turn(struct connections *connections) {
+    struct connection_pool *pool = &connections->pool;
+    journal_flush(pool->server.journal);
+    attend_all(connections);
     if (list_is_empty(&pool->ready) && list_is_empty(&pool->pending))
-        uv_idle_stop(&clients->backlog);
+        uv_idle_stop(&connections->backlog);
     else
-        uv_idle_start(&clients->backlog, on_backlog);
+        uv_idle_start(&connections->backlog, on_backlog);
 }
 
 static void on_after_reads(uv_check_t *handle) {
@@ -72,63 +69,63 @@ static void on_before_sleep(uv_prepare_t *handle) {
     end_turn(handle->data);
 }
 
-struct clients *clients_open(uv_loop_t *loop, struct dispatcher *dispatcher) {
-    struct clients *clients = memory_allocate(sizeof *clients);
-    if (!clients) return NULL;
-    struct connection_pool *pool = &clients->pool;
-    *pool = (struct connection_pool){.loop = loop,
-                                     .dispatcher = dispatcher,
-                                     .workspace = &clients->usual,
-                                     .now_ms = clock_unix_ms()};
+struct connections *connections_open(const struct connection_needs *needs) {
+    uv_loop_t *loop = needs->loop;
+    struct connections *connections = memory_allocate(sizeof *connections);
+    if (!connections) return NULL;
+    struct connection_pool *pool = &connections->pool;
+    *pool = (struct connection_pool){
+        .server = *needs, .workspace = &connections->usual, .now_ms = clock_unix_ms()};
     list_init(&pool->all);
     list_init(&pool->ready);
     list_init(&pool->pending);
     list_init(&pool->held);
-    clients->usual.batch.arguments = clients->usual.batch.unquoted = EMPTY_BUFFER;
-    clients->aside.batch.arguments = clients->aside.batch.unquoted = EMPTY_BUFFER;
-    uv_check_init(loop, &clients->after_reads);
-    uv_prepare_init(loop, &clients->before_sleep);
-    uv_idle_init(loop, &clients->backlog);
-    clients->after_reads.data = clients->before_sleep.data = clients->backlog.data = clients;
-    clients->open_handles = 3;
-    uv_check_start(&clients->after_reads, on_after_reads);
-    uv_prepare_start(&clients->before_sleep, on_before_sleep);
-    return clients;
+    connections->usual.batch.arguments = connections->usual.batch.unquoted = EMPTY_BUFFER;
+    connections->aside.batch.arguments = connections->aside.batch.unquoted = EMPTY_BUFFER;
+    uv_check_init(loop, &connections->after_reads);
+    uv_prepare_init(loop, &connections->before_sleep);
+    uv_idle_init(loop, &connections->backlog);
+    connections->after_reads.data = connections->before_sleep.data = connections->backlog.data =
+        connections;
+    connections->open_handles = 3;
+    uv_check_start(&connections->after_reads, on_after_reads);
+    uv_prepare_start(&connections->before_sleep, on_before_sleep);
+    return connections;
 }
 
 static void on_closed(uv_handle_t *handle) {
-    struct clients *clients = handle->data;
-    if (--clients->open_handles == 0) memory_free(clients);
+    struct connections *connections = handle->data;
+    if (--connections->open_handles == 0) memory_free(connections);
 }
 
-void clients_close(struct clients *clients) {
-    if (!clients) return;
-    attend_all(clients);
-    while (!list_is_empty(&clients->pool.all))
-        connection_close(CONTAINER_OF(clients->pool.all.next, struct connection, in_all));
-    request_batch_release(&clients->usual.batch);
-    request_batch_release(&clients->aside.batch);
-    uv_close((uv_handle_t *)&clients->after_reads, on_closed);
-    uv_close((uv_handle_t *)&clients->before_sleep, on_closed);
-    uv_close((uv_handle_t *)&clients->backlog, on_closed);
+void connections_close(struct connections *connections) {
+    if (!connections) return;
+    attend_all(connections);
+    while (!list_is_empty(&connections->pool.all))
+        connection_close(CONTAINER_OF(connections->pool.all.next, struct connection, in_all));
+    request_batch_release(&connections->usual.batch);
+    request_batch_release(&connections->aside.batch);
+    uv_close((uv_handle_t *)&connections->after_reads, on_closed);
+    uv_close((uv_handle_t *)&connections->before_sleep, on_closed);
+    uv_close((uv_handle_t *)&connections->backlog, on_closed);
 }
 
-static void turn_away(struct dispatcher *dispatcher, int fd, bool tls, const char *error) {
-    dispatcher->stats.rejected_connections++;
+static void turn_away(const struct connection_needs *server, int fd, bool tls, const char *error) {
+    server->traffic->rejected_connections++;
     if (!tls) send(fd, error, strlen(error), MSG_NOSIGNAL);
     close(fd);
 }
 
-void clients_admit(struct clients *clients, int fd, struct tls *tls) {
-    struct dispatcher *dispatcher = clients->pool.dispatcher;
-    const struct settings *settings = dispatcher->settings;
-    if (dispatcher->session_count >= (size_t)settings->maxclients) {
-        turn_away(dispatcher, fd, tls, "-ERR max number of clients reached\r\n");
+void connections_admit(struct connections *connections, int fd, struct tls *tls) {
+    const struct connection_needs *server = &connections->pool.server;
+    const struct settings *settings = server->settings;
+    if (server->sessions->count >= (size_t)settings->maxclients) {
+        turn_away(server, fd, tls, "-ERR max number of clients reached\r\n");
         return;
     }
-    struct connection *connection = connection_open(&clients->pool, fd);
+    struct connection *connection = connection_open(&connections->pool, fd);
     if (!connection) {
-        turn_away(dispatcher, fd, tls, "-OOM no memory for another client\r\n");
+        turn_away(server, fd, tls, "-OOM no memory for another client\r\n");
         return;
     }
     struct session *session = &connection->session;
@@ -137,10 +134,10 @@ void clients_admit(struct clients *clients, int fd, struct tls *tls) {
     if (kind != ADDRESS_UNIX) channel_tune(&connection->channel, (int)settings->tcp_keepalive);
     log_write(LOG_VERBOSE, "Accepted %s", session->address);
     if (kind != ADDRESS_REMOTE || !settings->protected_mode || !session->user) {
-        dispatcher->stats.connections++;
+        server->traffic->connections++;
         return;
     }
-    dispatcher->stats.rejected_connections++;
+    server->traffic->rejected_connections++;
     reply_error(&session->reply,
                 "DENIED Bloomery is in protected mode: it has no password, so it serves only "
                 "clients on its own machine. Set requirepass, or, if the network is trusted, set "
@@ -148,18 +145,18 @@ void clients_admit(struct clients *clients, int fd, struct tls *tls) {
     session->flags |= SESSION_CLOSING;
 }
 
-void clients_tick(struct clients *clients, int64_t now_ms) {
-    struct connection_pool *pool = &clients->pool;
+void connections_tick(struct connections *connections, int64_t now_ms) {
+    struct connection_pool *pool = &connections->pool;
     pool->now_ms = now_ms;
-    for (size_t left = (pool->dispatcher->session_count + TICKS_A_REVIEW - 1) / TICKS_A_REVIEW;
+    for (size_t left = (pool->server.sessions->count + TICKS_A_REVIEW - 1) / TICKS_A_REVIEW;
          left > 0 && !list_is_empty(&pool->all); left--) {
         struct list *link = pool->all.next;
         list_remove(link);
         list_append(&pool->all, link);
         connection_review(CONTAINER_OF(link, struct connection, in_all));
     }
-    if (clients->usual.batch.arguments.capacity > KEPT_ARGUMENT_ROOM)
-        request_batch_release(&clients->usual.batch);
+    if (connections->usual.batch.arguments.capacity > KEPT_ARGUMENT_ROOM)
+        request_batch_release(&connections->usual.batch);
 }
 
 static int events_now(const struct channel *channel) {
@@ -171,9 +168,9 @@ static int events_now(const struct channel *channel) {
     return (probe.revents & POLLIN ? UV_READABLE : 0) | (probe.revents & POLLOUT ? UV_WRITABLE : 0);
 }
 
-void clients_serve_aside(struct clients *clients) {
-    struct connection_pool *pool = &clients->pool;
-    pool->workspace = &clients->aside;
+void connections_serve_aside(struct connections *connections) {
+    struct connection_pool *pool = &connections->pool;
+    pool->workspace = &connections->aside;
     LIST_FOR_EACH(link, &pool->all) {
         struct connection *connection = CONTAINER_OF(link, struct connection, in_all);
         if (connection->running) continue;
@@ -183,10 +180,10 @@ void clients_serve_aside(struct clients *clients) {
             connection_serve(connection);
     }
     /* The journal holds half a script, so it is not flushed. */
-    attend_all(clients);
-    pool->workspace = &clients->usual;
+    attend_all(connections);
+    pool->workspace = &connections->usual;
 }
 
-void clients_stop(struct clients *clients) {
-    clients->pool.stopped = true;
+void connections_stop(struct connections *connections) {
+    connections->pool.stopped = true;
 }

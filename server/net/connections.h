@@ -3,20 +3,21 @@
 
 #include <uv.h>
 
-#include "server/dispatch/dispatcher.h"
+#include "server/net/needs.h"
 #include "server/net/tls.h"
 
-struct clients;
+struct connections;
 
-struct clients *clients_open(uv_loop_t *loop, struct dispatcher *dispatcher); /* Or NULL. */
+/* Everything that `needs` points to must outlive it. NULL without memory. */
+struct connections *connections_open(const struct connection_needs *needs);
 /* Sends what may be sent, and closes every connection. Run the loop afterwards. Accepts NULL. */
-void clients_close(struct clients *clients);
+void connections_close(struct connections *connections);
 
 /* Takes over a socket that has just been accepted. `tls` is NULL for plain text. */
-void clients_admit(struct clients *clients, int fd, struct tls *tls);
+void connections_admit(struct connections *connections, int fd, struct tls *tls);
 /* Call it ten times a second. */
-void clients_tick(struct clients *clients, int64_t now_ms);
+void connections_tick(struct connections *connections, int64_t now_ms);
 /* From inside a busy script: gives every other connection a turn, without the loop. */
-void clients_serve_aside(struct clients *clients);
+void connections_serve_aside(struct connections *connections);
 /* No request runs after the current one. */
-void clients_stop(struct clients *clients);
+void connections_stop(struct connections *connections);

@@ -15,14 +15,14 @@ enum { ACCEPTS_A_TURN = 256 };
 struct listener {
     struct channel channel;
     struct list link;
-    struct clients *clients;
+    struct connections *connections;
     struct tls *tls;
 };
 
 struct listeners {
     uv_loop_t *loop;
     const struct settings *settings;
-    struct clients *clients;
+    struct connections *connections;
     struct list all;
     bool owns_path, is_public;
 };
@@ -33,7 +33,7 @@ static void accept_waiting(struct listener *listener) {
     int fd = 0;
     for (int i = 0; i < ACCEPTS_A_TURN && fd >= 0; i++) {
         fd = accept4(listener->channel.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd >= 0) clients_admit(listener->clients, fd, listener->tls);
+        if (fd >= 0) connections_admit(listener->connections, fd, listener->tls);
     }
     bool starved =
         fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS);
@@ -73,7 +73,7 @@ static int listen_at(struct listeners *listeners, const struct sockaddr *address
         close(fd);
         return status;
     }
-    listener->clients = listeners->clients;
+    listener->connections = listeners->connections;
     listener->tls = tls;
     list_append(&listeners->all, &listener->link);
     channel_watch(&listener->channel, true, false, on_connection);
@@ -148,13 +148,13 @@ static bool listen_on_path(struct listeners *listeners, const char *path, struct
 }
 
 struct listeners *listeners_open(uv_loop_t *loop, const struct settings *settings, struct tls *tls,
-                                 struct clients *clients, struct error *error) {
+                                 struct connections *connections, struct error *error) {
     struct listeners *listeners = memory_allocate(sizeof *listeners);
     if (!listeners) {
         error_set(error, "out of memory");
         return NULL;
     }
-    *listeners = (struct listeners){.loop = loop, .settings = settings, .clients = clients};
+    *listeners = (struct listeners){.loop = loop, .settings = settings, .connections = connections};
     list_init(&listeners->all);
     if (listen_on_port(listeners, settings->port, NULL, error) &&
         listen_on_port(listeners, settings->tls_port, tls, error) &&

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "server/dispatch/deferred.h"
 #include "server/replication/primary/waits.h"
 #include "server/replication/state.h"
 
@@ -12,7 +13,7 @@ static bool parse_port(struct slice text, int64_t lowest, int64_t *port) {
 static void store_primary(struct call *call, const char *address) {
     struct replication *replication = call->context;
     struct error error;
-    if (!config_store(replication->config, "replicaof", slice_of(address), &error)) {
+    if (!config_store(replication->server.config, "replicaof", slice_of(address), &error)) {
         reply_error(call->reply, "ERR %s", error.text);
         return;
     }
@@ -34,7 +35,7 @@ static void promote(struct call *call) {
     }
     store_primary(call, "no one");
     /* As for a write, the reply waits until the disk has the copy and all that followed it. */
-    if (was_replica) call->session->write_offset = journal_offset(call->dispatcher->journal);
+    if (was_replica) call->session->write_offset = journal_offset(replication->server.journal);
 }
 
 static void cmd_replicaof(struct call *call) {
@@ -108,7 +109,7 @@ static void cmd_role(struct call *call) {
  * a header for each batch that the journal lacks, so counting back errs on the late side. */
 static uint64_t offset_to_wait_for(const struct replication *replication, uint64_t write_offset) {
     uint64_t end = history_offset(&replication->history);
-    uint64_t flushed = replication->dispatcher->journal->flushed;
+    uint64_t flushed = replication->server.journal->flushed;
     if (write_offset > flushed) return end + 1;
     if (write_offset == 0) return HISTORY_FIRST_OFFSET;
     return flushed - write_offset < end ? end - (flushed - write_offset) : end;
@@ -119,10 +120,10 @@ static void wait_for_replicas(struct call *call, size_t replicas, uint64_t timeo
     struct feeds *feeds = &replication->feeds;
     uint64_t offset = offset_to_wait_for(replication, call->session->write_offset);
     size_t count = feeds_count(feeds, offset, UINT64_MAX);
-    if (count >= replicas || call->origin != 0 || !call->session->host)
+    if (count >= replicas || !call_may_defer(call))
         reply_integer(call->reply, (int64_t)count);
-    else if (!waits_add(&replication->waits, feeds, call->session, offset, replicas, timeout_ms))
-        call_fail_memory(call);
+    else
+        waits_add(&replication->waits, feeds, call, offset, replicas, timeout_ms);
 }
 
 static void cmd_wait(struct call *call) {
@@ -243,5 +244,5 @@ static const struct command commands[] = {
 
 void replication_register_commands(struct replication *replication) {
     static const struct command_family family = {"server", commands};
-    dispatcher_register(replication->dispatcher, &family, replication);
+    registry_add(replication->server.registry, &family, replication);
 }

@@ -18,7 +18,7 @@ static int64_t seconds_since(const uv_loop_t *loop, uint64_t then_ms) {
 static void write_link(const struct link *link, struct buffer *out) {
     static const char *const copy_names[] = {
         [COPY_NONE] = "none", [COPY_DATED] = "dated", [COPY_CURRENT] = "current"};
-    const struct settings *settings = link->dispatcher->settings;
+    const struct settings *settings = link->server->settings;
     bool up = link->state == LINK_STREAMING, syncing = !up && link->state >= LINK_RECEIVING;
     write_text(out, "master_host", settings->replicaof.host);
     write_number(out, "master_port", settings->replicaof.port);
@@ -96,8 +96,8 @@ static void write_stats(void *context, struct buffer *out) {
 }
 
 void replication_register_info(struct replication *replication) {
-    dispatcher_add_info(replication->dispatcher,
-                        (struct info_section){"Replication", write_replication, replication});
-    dispatcher_add_info(replication->dispatcher,
-                        (struct info_section){"Stats", write_stats, &replication->feeds});
+    registry_add_info(replication->server.registry,
+                      (struct info_section){"Replication", write_replication, replication});
+    registry_add_info(replication->server.registry,
+                      (struct info_section){"Stats", write_stats, &replication->feeds});
 }

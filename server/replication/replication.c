@@ -8,17 +8,17 @@ enum { TICK_MS = 100, SECOND_MS = 1000 };
 
 size_t replication_healthy_replicas(const struct replication *replication) {
     /* Lag is counted in whole seconds, and an idle replica speaks once a second. */
-    uint64_t seconds = (uint64_t)replication->dispatcher->settings->min_replicas_max_lag;
+    uint64_t seconds = (uint64_t)replication->server.settings->min_replicas_max_lag;
     return feeds_count(&replication->feeds, HISTORY_FIRST_OFFSET, (seconds + 1) * SECOND_MS - 1);
 }
 
 static void set_write_gate(struct replication *replication) {
-    const struct settings *settings = replication->dispatcher->settings;
+    const struct settings *settings = replication->server.settings;
     bool too_few =
         settings->min_replicas_to_write > 0 && settings->min_replicas_max_lag > 0 &&
         replication_healthy_replicas(replication) < (size_t)settings->min_replicas_to_write;
-    replication->dispatcher->gates[GATE_FEW_REPLICAS] =
-        too_few ? "NOREPLICAS Not enough good replicas to write." : NULL;
+    gates_set(replication->server.gates, GATE_FEW_REPLICAS,
+              too_few ? "NOREPLICAS Not enough good replicas to write." : NULL);
 }
 
 static void on_feeds_changed(struct feeds *feeds) {
@@ -56,41 +56,39 @@ static bool on_settings(void *context, struct error *error) {
 }
 
 void replication_change_role(struct replication *replication) {
-    if (*replication->dispatcher->settings->replicaof.host)
+    if (*replication->server.settings->replicaof.host)
         waits_fail(&replication->waits, "UNBLOCKED force unblock from blocking operation, instance "
                                         "state changed (master -> replica?)");
     link_retarget(&replication->link);
 }
 
-struct replication *replication_open(uv_loop_t *loop, struct dispatcher *dispatcher,
-                                     struct config *config, struct storage *storage,
-                                     struct dialer *dialer, struct error *error) {
-    const char *host = dispatcher->settings->replicaof.host;
+struct replication *replication_open(const struct replication_needs *needs, struct error *error) {
+    uv_loop_t *loop = needs->loop;
+    const char *host = needs->settings->replicaof.host;
     if (*host && !wire_is_host(slice_of(host))) {
         error_set(error, "replicaof: '%s' is not a host name or an address", host);
         return NULL;
     }
     struct replication *replication = memory_allocate(sizeof *replication);
-    struct migration *migration = replication ? migration_create(dispatcher) : NULL;
+    if (replication) replication->server = *needs;
+    struct migration *migration = replication ? migration_create(&replication->server) : NULL;
     if (!migration) {
         memory_free(replication);
         error_set(error, "out of memory");
         return NULL;
     }
-    replication->dispatcher = dispatcher;
-    replication->config = config;
     history_restart(&replication->history);
     list_init(&replication->waits);
     replication->feeds = (struct feeds){.loop = loop,
-                                        .settings = dispatcher->settings,
-                                        .storage = storage,
+                                        .settings = needs->settings,
+                                        .storage = needs->storage,
                                         .history = &replication->history,
                                         .changed = on_feeds_changed};
     list_init(&replication->feeds.all);
     replication->link = (struct link){.loop = loop,
-                                      .dispatcher = dispatcher,
-                                      .storage = storage,
-                                      .dialer = dialer,
+                                      .server = &replication->server,
+                                      .storage = needs->storage,
+                                      .dialer = needs->dialer,
                                       .feeds = &replication->feeds,
                                       .migration = migration};
     link_init(&replication->link);
@@ -99,8 +97,8 @@ struct replication *replication_open(uv_loop_t *loop, struct dispatcher *dispatc
     uv_timer_start(&replication->ticker, on_tick, TICK_MS, TICK_MS);
 
     replication->subscriber.receive = on_batch;
-    list_append(&dispatcher->journal->subscribers, &replication->subscriber.link);
-    config_listen(config, on_settings, replication);
+    list_append(&needs->journal->subscribers, &replication->subscriber.link);
+    config_listen(needs->config, on_settings, replication);
     replication_register_commands(replication);
     replication_register_info(replication);
     set_write_gate(replication);

@@ -5,8 +5,7 @@
 #include "server/replication/replication.h"
 
 struct replication {
-    struct dispatcher *dispatcher;
-    struct config *config;
+    struct replication_needs server;
 
     struct history history;
     struct feeds feeds;

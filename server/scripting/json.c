@@ -22,7 +22,7 @@ struct json {
 static struct json json_start(lua_State *lua) {
     luaL_argcheck(lua, lua_gettop(lua) == 1, 1, "expected 1 argument");
     struct sandbox *sandbox = sandbox_of(lua);
-    struct buffer *out = &engine_of(sandbox)->scratch;
+    struct buffer *out = &runner_of(sandbox)->scratch;
     out->len = 0;
     return (struct json){lua, sandbox, .out = out};
 }

@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "server/access/acl.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
+#include "server/dispatch/permission.h"
 #include "server/scripting/conversion.h"
 #include "server/scripting/libraries.h"
 #include "server/scripting/runner.h"
@@ -42,15 +42,15 @@ static struct slice number_text(char *out, double number) {
 }
 
 /* The Lua arguments as a command's. NULL, with an error table pushed, if they are not one. */
-static const struct slice *gather_arguments(lua_State *lua, struct engine *engine, int count) {
+static const struct slice *gather_arguments(lua_State *lua, struct runner *runner, int count) {
     if (count == 0) {
         return_error(lua, "ERR Please specify at least one argument for this redis lib call");
         return NULL;
     }
-    engine->scratch.len = 0;
+    runner->scratch.len = 0;
     void *room =
-        buffer_reserve(&engine->scratch, count * (sizeof(struct slice) + NUMBER_TEXT_SIZE));
-    if (!room) sandbox_stop_for_memory(&engine->sandbox);
+        buffer_reserve(&runner->scratch, count * (sizeof(struct slice) + NUMBER_TEXT_SIZE));
+    if (!room) sandbox_stop_for_memory(&runner->sandbox);
     struct slice *argv = room;
     char *numbers = (char *)(argv + count);
     for (int i = 0; i < count; i++) {
@@ -68,24 +68,24 @@ static const struct slice *gather_arguments(lua_State *lua, struct engine *engin
 }
 
 /* A script's changes wait in the journal until it ends, and writes in place pass maxmemory. */
-static void check_room_for_changes(struct engine *engine, const struct slice *argv, size_t argc) {
-    if (!memory_is_overdrawn(engine->dispatcher->journal->batch.len)) return;
-    const struct command_entry *command = dispatcher_resolve(engine->dispatcher, argv, argc);
+static void check_room_for_changes(struct runner *runner, const struct slice *argv, size_t argc) {
+    if (!memory_is_overdrawn(runner->server.journal->batch.len)) return;
+    const struct command_entry *command = registry_resolve(runner->server.registry, argv, argc);
     if (command && (command->row.flags & CMD_WRITE))
-        sandbox_stop(&engine->sandbox, "OOM the script's changes take more memory than maxmemory");
+        sandbox_stop(&runner->sandbox, "OOM the script's changes take more memory than maxmemory");
 }
 
 /* Pushes the reply. False if that is an error. */
 static bool run_command(lua_State *lua) {
-    struct engine *engine = engine_of(sandbox_of(lua));
+    struct runner *runner = runner_of(sandbox_of(lua));
     int count = lua_gettop(lua);
-    const struct slice *argv = gather_arguments(lua, engine, count);
+    const struct slice *argv = gather_arguments(lua, runner, count);
     if (!argv) return false;
-    check_room_for_changes(engine, argv, (size_t)count);
-    struct reply *reply = &engine->reply;
+    check_room_for_changes(runner, argv, (size_t)count);
+    struct reply *reply = &runner->reply;
     reply->out.len = 0;
-    dispatcher_call(engine->run.call, engine->run.origin, argv, (size_t)count, reply);
-    if (reply->out.failed) sandbox_stop_for_memory(&engine->sandbox);
+    dispatcher_call(runner->run.call, runner->run.origin, argv, (size_t)count, reply);
+    if (reply->out.failed) sandbox_stop_for_memory(&runner->sandbox);
     convert_from_reply(lua, reply);
     return reply->out.data[0] != '-';
 }
@@ -100,20 +100,21 @@ static int redis_pcall(lua_State *lua) {
 }
 
 static int redis_acl_check_cmd(lua_State *lua) {
-    struct engine *engine = engine_of(sandbox_of(lua));
-    struct call call = *engine->run.call;
+    struct runner *runner = runner_of(sandbox_of(lua));
+    struct call call = *runner->run.call;
     call.argc = (size_t)lua_gettop(lua);
-    if (!(call.argv = gather_arguments(lua, engine, lua_gettop(lua)))) return lua_error(lua);
-    const struct command_entry *command = dispatcher_resolve(call.dispatcher, call.argv, call.argc);
+    if (!(call.argv = gather_arguments(lua, runner, lua_gettop(lua)))) return lua_error(lua);
+    const struct command_entry *command =
+        registry_resolve(runner->server.registry, call.argv, call.argc);
     if (!command) return raise_error(lua, "ERR Invalid command passed to redis.acl_check_cmd()");
     if (call.argc < (size_t)command->row.min_argc)
         return raise_error(lua, "ERR Wrong number of args for redis.acl_check_cmd()");
     call.command = &command->row;
-    call.origin |= engine->run.origin;
-    call.reply = &engine->reply;
+    call.origin |= runner->run.origin;
+    call.reply = &runner->reply;
     call.reply->out.len = 0;
     lua_pushboolean(lua, (command->row.flags & CMD_NO_AUTH) || !call.session->user ||
-                             acl_permits(call.dispatcher->acl, &call, command));
+                             permission_granted(runner->server.acl, &call));
     return 1;
 }
 
@@ -164,7 +165,7 @@ static int redis_setresp(lua_State *lua) {
     if (lua_gettop(lua) != 1) return raise_error(lua, "ERR redis.setresp() requires one argument.");
     lua_Number version = lua_tonumber(lua, 1);
     if (version != 2 && version != 3) return raise_error(lua, "ERR RESP version must be 2 or 3.");
-    engine_of(sandbox_of(lua))->reply.version = (int)version;
+    runner_of(sandbox_of(lua))->reply.version = (int)version;
     return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
+#include "server/dispatch/gates.h"
 #include "server/scripting/conversion.h"
 #include "server/scripting/libraries.h"
 
@@ -20,41 +21,45 @@ enum {
 
 static const char chunk_name[] = "@user_script";
 
-static size_t memory_allowance(const struct engine *engine) {
-    return (size_t)engine->dispatcher->settings->lua_memory_limit;
+static size_t memory_allowance(const struct runner *runner) {
+    return (size_t)runner->server.settings->lua_memory_limit;
 }
 
-static uint64_t count_writes(const struct engine *engine) {
-    const struct dispatcher *dispatcher = engine->dispatcher;
-    return dispatcher->journal->changes - keyspace_stats(dispatcher->keyspace)->expired;
+static uint64_t count_writes(const struct runner *runner) {
+    return runner->server.journal->changes - keyspace_stats(runner->server.keyspace)->expired;
 }
 
-bool engine_has_written(const struct engine *engine) {
-    return count_writes(engine) != engine->run.writes_before;
+bool runner_has_written(const struct runner *runner) {
+    return count_writes(runner) != runner->run.writes_before;
+}
+
+static void set_busy(struct runner *runner, bool busy) {
+    static const char refusal[] =
+        "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.";
+    runner->server.journal->mid_command = busy;
+    gates_set(runner->server.gates, GATE_BUSY, busy ? refusal : NULL);
 }
 
 static void on_tick(struct sandbox *sandbox) {
-    struct engine *engine = engine_of(sandbox);
-    struct run *run = &engine->run;
+    struct runner *runner = runner_of(sandbox);
+    struct run *run = &runner->run;
     if (!run->call) return;
-    const char **gate = &engine->dispatcher->gates[GATE_BUSY];
     int64_t now_us = clock_steady_us();
-    int64_t threshold_ms = engine->dispatcher->settings->busy_reply_threshold;
+    int64_t threshold_ms = runner->server.settings->busy_reply_threshold;
     if (!run->first_tick_us) run->first_tick_us = now_us;
-    if (!*gate) {
+    if (!runner->server.journal->mid_command) {
         if (threshold_ms == 0 || now_us - run->first_tick_us < threshold_ms * 1000) return;
         log_write(LOG_WARNING, "Script %s is still running after %lld ms; SCRIPT KILL stops it",
                   run->script->sha, (long long)threshold_ms);
-        *gate = "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN "
-                "NOSAVE.";
+        set_busy(runner, true);
     }
-    if (!engine->serve_others(engine->context))
+    if (!runner->server.serve_others(runner->server.context))
         sandbox_stop(sandbox, "ERR Script stopped because the server is shutting down.");
     if (run->killed) sandbox_stop(sandbox, "ERR Script killed by user with SCRIPT KILL...");
 }
 
 static int note_error_line(lua_State *lua) {
-    struct run *run = &engine_of(sandbox_of(lua))->run;
+    struct run *run = &runner_of(sandbox_of(lua))->run;
     lua_Debug frame;
     for (int level = 1; level < SEARCHED_FRAMES && lua_getstack(lua, level, &frame); level++) {
         lua_getinfo(lua, "Sl", &frame);
@@ -129,7 +134,7 @@ static bool push_function(struct sandbox *sandbox, struct run *run) {
 }
 
 static void compile_body(struct sandbox *sandbox) {
-    struct run *run = &engine_of(sandbox)->run;
+    struct run *run = &runner_of(sandbox)->run;
     run->compiled = push_function(sandbox, run);
 }
 
@@ -149,8 +154,8 @@ static void set_global_list(struct sandbox *sandbox, int name_slot, const struct
 }
 
 static void run_body(struct sandbox *sandbox) {
-    struct engine *engine = engine_of(sandbox);
-    struct run *run = &engine->run;
+    struct runner *runner = runner_of(sandbox);
+    struct run *run = &runner->run;
     const struct call *call = run->call;
     if (!push_function(sandbox, run)) return;
     const struct slice *keys = call->argv + 3;
@@ -158,8 +163,8 @@ static void run_body(struct sandbox *sandbox) {
     set_global_list(sandbox, SLOT_ARGV_NAME, keys + run->key_count,
                     call->argc - 3 - run->key_count);
     if (lua_pcall(sandbox->lua, 0, 1, SLOT_ERROR_HANDLER) == 0)
-        convert_to_reply(sandbox->lua, call->reply, engine->reply.version,
-                         memory_allowance(engine));
+        convert_to_reply(sandbox->lua, call->reply, runner->reply.version,
+                         memory_allowance(runner));
     else
         reply_raised_value(run, sandbox->lua);
 }
@@ -168,12 +173,12 @@ static void shrink_buffer(struct buffer *buffer) {
     if (buffer->failed || buffer->capacity > KEPT_BUFFER_SIZE) buffer_release(buffer);
 }
 
-static void enter_sandbox(struct engine *engine, void (*body)(struct sandbox *)) {
-    struct sandbox *sandbox = &engine->sandbox;
-    struct run *run = &engine->run;
+static void enter_sandbox(struct runner *runner, void (*body)(struct sandbox *)) {
+    struct sandbox *sandbox = &runner->sandbox;
+    struct run *run = &runner->run;
     struct buffer *out = &run->call->reply->out;
-    size_t start = out->len, allowance = memory_allowance(engine);
-    run->writes_before = count_writes(engine);
+    size_t start = out->len, allowance = memory_allowance(runner);
+    run->writes_before = count_writes(runner);
     const char *stop_reason = sandbox_run(sandbox, allowance, body);
     if (stop_reason) {
         out->len = start;
@@ -183,40 +188,40 @@ static void enter_sandbox(struct engine *engine, void (*body)(struct sandbox *))
     } else {
         lua_settop(sandbox->lua, SLOT_ERROR_HANDLER);
     }
-    shrink_buffer(&engine->reply.out);
-    shrink_buffer(&engine->scratch);
-    engine->dispatcher->gates[GATE_BUSY] = NULL;
+    shrink_buffer(&runner->reply.out);
+    shrink_buffer(&runner->scratch);
+    set_busy(runner, false);
     run->call = NULL;
 }
 
-bool engine_compile(struct engine *engine, struct call *call, struct script *script) {
-    engine->run = (struct run){.call = call, .script = script};
-    enter_sandbox(engine, compile_body);
-    return engine->run.compiled;
+bool runner_compile(struct runner *runner, struct call *call, struct script *script) {
+    runner->run = (struct run){.call = call, .script = script};
+    enter_sandbox(runner, compile_body);
+    return runner->run.compiled;
 }
 
-void engine_run(struct engine *engine, struct call *call, struct script *script, size_t key_count,
+void runner_run(struct runner *runner, struct call *call, struct script *script, size_t key_count,
                 bool read_only) {
     unsigned db = call->session->db;
-    engine->run = (struct run){.call = call,
+    runner->run = (struct run){.call = call,
                                .script = script,
                                .key_count = key_count,
                                .origin = CALL_IN_SCRIPT | (read_only ? CALL_READ_ONLY : 0)};
-    engine->reply.version = 2;
-    engine->reply.limit = memory_allowance(engine);
-    enter_sandbox(engine, run_body);
+    runner->reply.version = 2;
+    runner->reply.limit = memory_allowance(runner);
+    enter_sandbox(runner, run_body);
     call->session->db = db;
 }
 
-bool engine_open(struct engine *engine) {
-    engine->scratch = engine->reply.out = EMPTY_BUFFER;
-    engine->sandbox.prepare = prepare_interpreter;
-    engine->sandbox.on_tick = on_tick;
-    return sandbox_open(&engine->sandbox);
+bool runner_open(struct runner *runner) {
+    runner->scratch = runner->reply.out = EMPTY_BUFFER;
+    runner->sandbox.prepare = prepare_interpreter;
+    runner->sandbox.on_tick = on_tick;
+    return sandbox_open(&runner->sandbox);
 }
 
-void engine_close(struct engine *engine) {
-    sandbox_close(&engine->sandbox);
-    buffer_release(&engine->scratch);
-    buffer_release(&engine->reply.out);
+void runner_close(struct runner *runner) {
+    sandbox_close(&runner->sandbox);
+    buffer_release(&runner->scratch);
+    buffer_release(&runner->reply.out);
 }

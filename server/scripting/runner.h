@@ -3,6 +3,7 @@
 
 #include "server/dispatch/dispatcher.h"
 #include "server/scripting/cache.h"
+#include "server/scripting/scripting.h"
 
 /* One script's execution. */
 struct run {
@@ -16,28 +17,26 @@ struct run {
     uint64_t writes_before;
 };
 
-struct engine {
+struct runner {
     struct sandbox sandbox;
-    struct dispatcher *dispatcher;
-    bool (*serve_others)(void *context);
-    void *context;
+    struct scripting_needs server;
     struct run run;
     struct buffer scratch; /* For a library function that does not call back into Lua. */
     struct reply reply;    /* For redis.call. Its version is what redis.setresp chose. */
 };
 
-/* Set `dispatcher`, `serve_others` and `context` first. False without resources. */
-bool engine_open(struct engine *engine);
-void engine_close(struct engine *engine);
+/* Set `server` first. False without resources. */
+bool runner_open(struct runner *runner);
+void runner_close(struct runner *runner);
 
 /* False, with an error replied, if it is not a valid script. */
-bool engine_compile(struct engine *engine, struct call *call, struct script *script);
+bool runner_compile(struct runner *runner, struct call *call, struct script *script);
 /* Runs it on the call's keys and arguments, which start at argv[3], and replies. */
-void engine_run(struct engine *engine, struct call *call, struct script *script, size_t key_count,
+void runner_run(struct runner *runner, struct call *call, struct script *script, size_t key_count,
                 bool read_only);
 /* Whether the running script has changed any data. */
-bool engine_has_written(const struct engine *engine);
+bool runner_has_written(const struct runner *runner);
 
-static inline struct engine *engine_of(struct sandbox *sandbox) {
-    return CONTAINER_OF(sandbox, struct engine, sandbox);
+static inline struct runner *runner_of(struct sandbox *sandbox) {
+    return CONTAINER_OF(sandbox, struct runner, sandbox);
 }

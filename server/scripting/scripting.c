@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "server/base/memory.h"
+#include "server/dispatch/registry.h"
 #include "server/scripting/runner.h"
 
 /* Shares of lua-memory-limit for the texts of scripts. */
@@ -12,7 +13,7 @@ enum { EVICTABLE_DIVISOR = 8, PINNED_DIVISOR = 2 };
 enum { EVAL_BY_SHA = 1, EVAL_READ_ONLY = 2 };
 
 struct scripting {
-    struct engine engine;
+    struct runner runner;
     struct script_cache cache;
 };
 
@@ -49,10 +50,10 @@ static bool read_shebang(struct call *call, struct script *script) {
         return false;
     }
     struct slice line = {source.data, strcspn(source.data, "\r\n")};
-    struct slice engine = take_until(&line, ' ');
-    if (!slice_equals(engine, SLICE("#!lua"))) {
+    struct slice runner = take_until(&line, ' ');
+    if (!slice_equals(runner, SLICE("#!lua"))) {
         reply_error(call->reply, "ERR Unexpected engine in script shebang: %.*s",
-                    SLICE_PRINTF(engine));
+                    SLICE_PRINTF(runner));
         return false;
     }
     while (line.len > 0) {
@@ -69,9 +70,9 @@ static bool read_shebang(struct call *call, struct script *script) {
 /* A primary's commands pass the BUSY gate, but the interpreter cannot be entered twice. */
 static bool is_idle(struct call *call) {
     const struct scripting *scripting = call->context;
-    if (scripting->engine.run.call)
+    if (scripting->runner.run.call)
         reply_error(call->reply, "BUSY Redis is busy running a script.");
-    return !scripting->engine.run.call;
+    return !scripting->runner.run.call;
 }
 
 /* NULL with an error replied. */
@@ -81,7 +82,7 @@ static struct script *find_or_compile(struct call *call, struct slice source) {
     if (script) return script;
     if (!(script = cache_add(&scripting->cache, source))) {
         call_fail_memory(call);
-    } else if (!read_shebang(call, script) || !engine_compile(&scripting->engine, call, script)) {
+    } else if (!read_shebang(call, script) || !runner_compile(&scripting->runner, call, script)) {
         cache_remove(&scripting->cache, script);
         return NULL;
     }
@@ -115,7 +116,7 @@ static void cmd_eval(struct call *call) {
         reply_error(call->reply,
                     "ERR Can not execute a script with write flag using *_ro command.");
     else
-        engine_run(&scripting->engine, call, script, key_count, read_only || script->no_writes);
+        runner_run(&scripting->runner, call, script, key_count, read_only || script->no_writes);
 }
 
 static void cmd_script_load(struct call *call) {
@@ -149,16 +150,16 @@ static void cmd_script_flush(struct call *call) {
 }
 
 static void cmd_script_kill(struct call *call) {
-    struct engine *engine = &((struct scripting *)call->context)->engine;
-    if (!engine->run.call) {
+    struct runner *runner = &((struct scripting *)call->context)->runner;
+    if (!runner->run.call) {
         reply_error(call->reply, "NOTBUSY No scripts in execution right now.");
-    } else if (engine_has_written(engine)) {
+    } else if (runner_has_written(runner)) {
         reply_error(call->reply,
                     "UNKILLABLE Sorry the script already executed write commands against the "
                     "dataset. You can either wait the script termination or kill the server in a "
                     "hard way using the SHUTDOWN NOSAVE command.");
     } else {
-        engine->run.killed = true;
+        runner->run.killed = true;
         reply_ok(call->reply);
     }
 }
@@ -192,7 +193,7 @@ static const struct command commands[] = {
 
 static void write_memory_info(void *context, struct buffer *out) {
     const struct scripting *scripting = context;
-    buffer_printf(out, "used_memory_lua:%zu\r\n", scripting->engine.sandbox.used);
+    buffer_printf(out, "used_memory_lua:%zu\r\n", scripting->runner.sandbox.used);
     buffer_printf(out, "used_memory_scripts:%zu\r\n", scripting->cache.bytes);
     buffer_printf(out, "number_of_cached_scripts:%zu\r\n", scripting->cache.by_sha.count);
 }
@@ -202,28 +203,26 @@ static void write_stats_info(void *context, struct buffer *out) {
     buffer_printf(out, "evicted_scripts:%" PRIu64 "\r\n", scripting->cache.evictions);
 }
 
-struct scripting *scripting_open(struct dispatcher *dispatcher, bool (*serve_others)(void *context),
-                                 void *context) {
+struct scripting *scripting_open(const struct scripting_needs *needs) {
     static const struct command_family family = {"scripting", commands};
     struct scripting *scripting = memory_allocate(sizeof *scripting);
     if (!scripting) return NULL;
-    scripting->engine.dispatcher = dispatcher;
-    scripting->engine.serve_others = serve_others;
-    scripting->engine.context = context;
-    if (!engine_open(&scripting->engine)) {
+    scripting->runner.server = *needs;
+    if (!runner_open(&scripting->runner)) {
         memory_free(scripting);
         return NULL;
     }
-    cache_init(&scripting->cache, &scripting->engine.sandbox);
-    dispatcher_register(dispatcher, &family, scripting);
-    dispatcher_add_info(dispatcher, (struct info_section){"Memory", write_memory_info, scripting});
-    dispatcher_add_info(dispatcher, (struct info_section){"Stats", write_stats_info, scripting});
+    cache_init(&scripting->cache, &scripting->runner.sandbox);
+    registry_add(needs->registry, &family, scripting);
+    registry_add_info(needs->registry,
+                      (struct info_section){"Memory", write_memory_info, scripting});
+    registry_add_info(needs->registry, (struct info_section){"Stats", write_stats_info, scripting});
     return scripting;
 }
 
 void scripting_close(struct scripting *scripting) {
     if (!scripting) return;
     cache_clear(&scripting->cache);
-    engine_close(&scripting->engine);
+    runner_close(&scripting->runner);
     memory_free(scripting);
 }

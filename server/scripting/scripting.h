@@ -1,13 +1,24 @@
 /* server/scripting/scripting.h: Lua scripts. */
 #pragma once
 
-#include "server/dispatch/dispatcher.h"
+#include "server/dispatch/command.h"
 
 struct scripting;
 
-/* Registers the scripting commands and their INFO lines. Past busy-reply-threshold, a script
- * closes GATE_BUSY and keeps calling `serve_others`, which answers other clients and returns at
- * once; false from it ends the script, because the server is stopping. NULL without memory. */
-struct scripting *scripting_open(struct dispatcher *dispatcher, bool (*serve_others)(void *context),
-                                 void *context);
+/* All of it is borrowed, and must outlive the scripting. */
+struct scripting_needs {
+    const struct settings *settings;
+    struct keyspace *keyspace;
+    struct journal *journal;
+    struct registry *registry;
+    struct gates *gates;
+    struct acl *acl;
+    /* Past busy-reply-threshold, a script closes GATE_BUSY and keeps calling this, which answers
+     * other clients and returns at once. False ends the script, because the server is stopping. */
+    bool (*serve_others)(void *context);
+    void *context;
+};
+
+/* Registers the scripting commands and their INFO lines. NULL without memory. */
+struct scripting *scripting_open(const struct scripting_needs *needs);
 void scripting_close(struct scripting *scripting); /* Accepts NULL. */

@@ -37,12 +37,12 @@ static bool stop(struct service *service, enum final_save save, bool force) {
         if (!force) return false;
     }
     service->stopping = true;
-    clients_stop(service->clients);
-    process_remove_pidfile(service->dispatcher->settings);
+    connections_stop(service->connections);
+    process_remove_pidfile(service->core.settings);
     log_write(LOG_NOTICE, "Bloomery has stopped");
     /* Nothing may run that could store half a script's changes. */
-    if (service->dispatcher->gates[GATE_BUSY]) _exit(0);
-    uv_stop(service->loop);
+    if (service->core.journal.mid_command) _exit(0);
+    uv_stop(service->core.loop);
     return true;
 }
 
@@ -77,10 +77,11 @@ static void cmd_shutdown(struct call *call) {
             return;
         }
     }
-    const char *busy = call->dispatcher->gates[GATE_BUSY];
+    struct service *service = call->context;
+    const char *busy = gates_get(&service->core.gates, GATE_BUSY);
     if (busy && save != FINAL_SAVE_NEVER)
         reply_error(call->reply, "%s", busy);
-    else if (stop(call->context, save, force))
+    else if (stop(service, save, force))
         call->session->flags |= SESSION_CLOSING;
     else
         reply_error(call->reply, "ERR Errors trying to SHUTDOWN. Check logs.");
@@ -88,7 +89,7 @@ static void cmd_shutdown(struct call *call) {
 
 static bool on_settings(void *context, struct error *error) {
     struct service *service = context;
-    const struct settings *settings = service->dispatcher->settings;
+    const struct settings *settings = service->core.settings;
     memory_set_limit((size_t)settings->maxmemory);
     return process_follow_settings(settings, error) &&
            tls_reconfigure(service->tls, settings, error);
@@ -104,8 +105,8 @@ void service_register(struct service *service) {
          .summary = "Makes the data safe and stops the server."},
         {0},
     };
-    dispatcher_register(service->dispatcher, &(struct command_family){"server", rows}, service);
-    config_listen(service->config, on_settings, service);
+    registry_add(&service->core.registry, &(struct command_family){"server", rows}, service);
+    config_listen(service->core.config, on_settings, service);
 }
 
 /* Freed small keys would otherwise stay resident beside a large filter that took their place
@@ -117,34 +118,29 @@ static void trim_if_shrunk(struct service *service) {
     if (shrunk || used > service->peak_since_trim) service->peak_since_trim = used;
 }
 
-static void on_tidy(uv_idle_t *handle) {
-    struct service *service = handle->data;
-    if (keyspace_tidy(service->dispatcher->keyspace, TIDY_BUDGET)) return;
-    uv_idle_stop(handle);
-    trim_if_shrunk(service);
-}
-
-/* A client may be waiting for its flush, which the next tick would be late for. */
-static void on_before_sleep(uv_prepare_t *handle) {
-    struct service *service = handle->data;
-    if (keyspace_is_freeing(service->dispatcher->keyspace))
-        uv_idle_start(&service->tidier, on_tidy);
+static void on_tidy(struct job *job, int64_t deadline_us) {
+    (void)deadline_us;
+    struct service *service = CONTAINER_OF(job, struct service, tidier);
+    if (keyspace_tidy(service->core.keyspace, TIDY_BUDGET))
+        jobs_start(&service->core.jobs, job);
+    else
+        trim_if_shrunk(service);
 }
 
 static void on_tick(uv_timer_t *handle) {
     struct service *service = handle->data;
     int64_t now_ms = clock_unix_ms();
-    keyspace_set_time(service->dispatcher->keyspace, now_ms);
-    uv_idle_start(&service->tidier, on_tidy);
-    clients_tick(service->clients, now_ms);
+    keyspace_set_time(service->core.keyspace, now_ms);
+    jobs_start(&service->core.jobs, &service->tidier);
+    connections_tick(service->connections, now_ms);
     listeners_accept(service->listeners);
-    admin_tick(service->admin);
+    commands_tick(service->core.commands);
 }
 
 static void warn_of_risks(const struct service *service) {
-    const struct settings *settings = service->dispatcher->settings;
+    const struct settings *settings = service->core.settings;
     if (listeners_are_public(service->listeners) && !settings->protected_mode &&
-        acl_initial_user(service->dispatcher->acl))
+        acl_initial_user(service->core.acl))
         log_write(LOG_WARNING, "There is no password and protected mode is off: anyone who can "
                                "reach this server can read and delete its data. Set requirepass.");
     if (settings->maxmemory > 0 && memory_used() > (size_t)settings->maxmemory)
@@ -153,14 +149,11 @@ static void warn_of_risks(const struct service *service) {
 }
 
 void service_run(struct service *service) {
-    const struct settings *settings = service->dispatcher->settings;
-    uv_timer_init(service->loop, &service->ticker);
-    uv_idle_init(service->loop, &service->tidier);
-    uv_async_init(service->loop, &service->signalled, on_signalled);
-    service->ticker.data = service->tidier.data = service->signalled.data = service;
-    uv_prepare_init(service->loop, &service->before_sleep);
-    service->before_sleep.data = service;
-    uv_prepare_start(&service->before_sleep, on_before_sleep);
+    const struct settings *settings = service->core.settings;
+    uv_timer_init(service->core.loop, &service->ticker);
+    job_init(&service->tidier, on_tidy);
+    uv_async_init(service->core.loop, &service->signalled, on_signalled);
+    service->ticker.data = service->signalled.data = service;
     uv_timer_start(&service->ticker, on_tick, 0, TICK_MS);
     signal_waker = &service->signalled;
     uv_async_send(&service->signalled);
@@ -168,12 +161,11 @@ void service_run(struct service *service) {
     memory_set_limit((size_t)settings->maxmemory);
     warn_of_risks(service);
     process_report_ready(settings);
-    uv_run(service->loop, UV_RUN_DEFAULT);
+    uv_run(service->core.loop, UV_RUN_DEFAULT);
 
     signal_waker = NULL;
     uv_close((uv_handle_t *)&service->ticker, NULL);
-    uv_close((uv_handle_t *)&service->tidier, NULL);
-    uv_close((uv_handle_t *)&service->before_sleep, NULL);
+    job_stop(&service->tidier);
     uv_close((uv_handle_t *)&service->signalled, NULL);
 }
 
@@ -182,7 +174,7 @@ bool service_serve_others(void *context) {
     if (clock_steady_us() < service->next_aside_us) return true;
     obey_signal(service);
     listeners_accept(service->listeners);
-    clients_serve_aside(service->clients);
+    connections_serve_aside(service->connections);
     service->next_aside_us = clock_steady_us() + ASIDE_INTERVAL_US;
     return !service->stopping;
 }

@@ -2,24 +2,19 @@
  * SHUTDOWN. */
 #pragma once
 
-#include "server/commands/admin_commands.h"
 #include "server/net/listeners.h"
-#include "server/storage/storage.h"
+#include "server/service/core.h"
 
 /* The caller fills in the first group, and keeps all of it alive. */
 struct service {
-    uv_loop_t *loop;
-    struct config *config;
-    struct dispatcher *dispatcher;
-    struct admin *admin;
+    struct core core;
     struct storage *storage;
     struct tls *tls;
-    struct clients *clients;
+    struct connections *connections;
     struct listeners *listeners;
 
     uv_timer_t ticker;
-    uv_idle_t tidier;
-    uv_prepare_t before_sleep;
+    struct job tidier;
     uv_async_t signalled;
     size_t peak_since_trim;
     int64_t next_aside_us;

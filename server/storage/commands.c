@@ -2,44 +2,33 @@
 #include <inttypes.h>
 
 #include "server/base/clock.h"
-#include "server/base/memory.h"
+#include "server/dispatch/deferred.h"
 #include "server/storage/state.h"
 
 /* A client waiting for SAVE. */
 struct save_wait {
+    struct deferred_call deferred;
     struct snapshot_request request;
-    struct session_observer observer;
-    struct session *session;
 };
 
 static void on_saved(struct snapshot_request *request, int status) {
-    struct save_wait *wait = CONTAINER_OF(request, struct save_wait, request);
+    struct deferred_call *deferred = &CONTAINER_OF(request, struct save_wait, request)->deferred;
     if (status == 0)
-        reply_ok(&wait->session->reply);
+        reply_ok(deferred->call.reply);
     else
-        reply_error(&wait->session->reply, "ERR Cannot save the snapshot: %s", strerror(status));
-    list_remove(&wait->observer.link);
-    session_unblock(wait->session);
-    memory_free(wait);
+        reply_error(deferred->call.reply, "ERR Cannot save the snapshot: %s", strerror(status));
+    deferred_finish(deferred);
 }
 
-static void on_waiter_closed(struct session_observer *observer) {
-    struct save_wait *wait = CONTAINER_OF(observer, struct save_wait, observer);
-    storage_cancel_request(&wait->request);
-    memory_free(wait);
+static void cancel_wait(struct deferred_call *deferred) {
+    storage_cancel_request(&((struct save_wait *)deferred)->request);
 }
 
 static void cmd_save(struct call *call) {
-    struct save_wait *wait = memory_allocate(sizeof *wait);
-    if (!wait) {
-        call_fail_memory(call);
-        return;
-    }
+    static const struct deferral kind = {.size = sizeof(struct save_wait), .release = cancel_wait};
+    struct save_wait *wait = call_defer(call, &kind);
+    if (!wait) return;
     wait->request.done = on_saved;
-    wait->observer.closed = on_waiter_closed;
-    wait->session = call->session;
-    list_append(&call->session->observers, &wait->observer.link);
-    call->session->flags |= SESSION_BLOCKED;
     storage_request_snapshot(call->context, &wait->request);
 }
 
@@ -177,13 +166,12 @@ static void on_rewrite(struct snapshot_request *request, int status) {
     CONTAINER_OF(request, struct storage, rewrite)->rewrites += status == 0;
 }
 
-void storage_register_commands(struct storage *storage) {
+void storage_register_commands(struct storage *storage, struct registry *registry) {
     static const struct command_family family = {"server", commands};
     storage->background_save.done = on_background_save;
     storage->rewrite.done = on_rewrite;
     list_init(&storage->background_save.link);
     list_init(&storage->rewrite.link);
-    dispatcher_register(storage->dispatcher, &family, storage);
-    dispatcher_add_info(storage->dispatcher,
-                        (struct info_section){"Persistence", write_info, storage});
+    registry_add(registry, &family, storage);
+    registry_add_info(registry, (struct info_section){"Persistence", write_info, storage});
 }

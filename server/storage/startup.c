@@ -56,18 +56,18 @@ static void report(const struct recovery *recovery, uint64_t keys, int64_t start
 }
 
 static bool load(struct storage *storage, struct recovery *recovery, struct error *error) {
-    struct keyspace *keyspace = storage->dispatcher->keyspace;
+    struct keyspace *keyspace = storage->keyspace;
     int64_t started_us = clock_steady_us();
     if (!read_folder(recovery, keyspace, error) || !recovery_tidy(recovery, error)) return false;
     struct log_file *log = NULL;
-    if (storage->dispatcher->settings->appendonly &&
+    if (storage->settings->appendonly &&
         !(log = recovery_open_log(recovery, keyspace_databases(keyspace), error)))
         return false;
     storage->keys_loaded = count_keys(keyspace);
     storage->saver.last_log_number = recovery_highest_number(recovery);
     storage->saver.saved_size = recovery->snapshot_size;
     storage->saver.holds_copy = recovery->holds_copy;
-    storage->dispatcher->journal->changes += recovery->batches;
+    storage->journal->changes += recovery->batches;
     storage->log.bytes = recovery->log_bytes;
     write_log_start(&storage->log, log);
     report(recovery, storage->keys_loaded, started_us);
@@ -76,8 +76,8 @@ static bool load(struct storage *storage, struct recovery *recovery, struct erro
 
 /* The folder changes in one step, when the imported data's snapshot takes its place. */
 static bool import(struct storage *storage, struct recovery *recovery, struct error *error) {
-    const struct settings *settings = storage->dispatcher->settings;
-    struct keyspace *keyspace = storage->dispatcher->keyspace;
+    const struct settings *settings = storage->settings;
+    struct keyspace *keyspace = storage->keyspace;
     if (!settings->import_replace) {
         if (!read_folder(recovery, keyspace, error)) return false;
         if (count_keys(keyspace) > 0)
@@ -97,8 +97,8 @@ static bool import(struct storage *storage, struct recovery *recovery, struct er
 }
 
 bool storage_load(struct storage *storage, struct error *error) {
-    const struct settings *settings = storage->dispatcher->settings;
-    struct keyspace *keyspace = storage->dispatcher->keyspace;
+    const struct settings *settings = storage->settings;
+    struct keyspace *keyspace = storage->keyspace;
     struct recovery recovery = {.disk = storage->disk, .path = settings->dir};
     struct journal *journal = keyspace_set_journal(keyspace, NULL);
     bool loaded = recovery_list(&recovery, error) &&

@@ -5,7 +5,11 @@
 #include "server/storage/storage.h"
 
 struct storage {
-    struct dispatcher *dispatcher;
+    const struct settings *settings;
+    struct keyspace *keyspace;
+    struct journal *journal;
+    struct jobs *jobs;
+    struct gates *gates;
     struct disk *disk;
     bool owns_disk;
     struct worker *log_worker, *snapshot_worker;
@@ -14,8 +18,7 @@ struct storage {
 
     struct journal_subscriber subscriber;
     uv_timer_t ticker;
-    uv_idle_t stepper; /* Active while the saver has work. */
-    unsigned open_handles;
+    struct job stepper; /* Waiting while the saver has work. */
 
     uint64_t changes_to_save; /* A snapshot is needed until this many changes have been saved. */
     struct snapshot_request background_save, rewrite;
@@ -24,13 +27,13 @@ struct storage {
 };
 
 /* As storage_open, on a disk that the caller keeps until after storage_close. */
-struct storage *storage_open_disk(uv_loop_t *loop, struct dispatcher *dispatcher, struct disk *disk,
+struct storage *storage_open_disk(const struct storage_needs *needs, struct disk *disk,
                                   struct error *error);
 
 /* Loads or imports the data, and starts the write log. */
 bool storage_load(struct storage *storage, struct error *error);
 /* Takes a snapshot and waits for it. */
 bool storage_save_now(struct storage *storage, struct error *error);
-void storage_register_commands(struct storage *storage);
+void storage_register_commands(struct storage *storage, struct registry *registry);
 /* disk_open_folder, with its failure in words. */
 struct disk *storage_open_folder(const char *path, enum disk_access access, struct error *error);

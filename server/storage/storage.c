@@ -10,35 +10,24 @@
 
 enum { TICK_MS = 100, SECOND_US = 1000 * 1000, RETRY_STEP_SECONDS = 5, RETRY_MOST_SECONDS = 60 };
 
-static void on_step(uv_idle_t *handle);
-
-/* While a script is stuck, the loop may turn in the middle of it. */
-static bool inside_command(const struct storage *storage) {
-    return storage->dispatcher->gates[GATE_BUSY] != NULL;
-}
-
 /* Brings the acknowledged offset, the gate and the stepper in line with what has happened. */
 static void settle(void *context) {
     struct storage *storage = context;
-    struct dispatcher *dispatcher = storage->dispatcher;
     uint64_t safe = write_log_safe_offset(&storage->log);
-    if (safe > dispatcher->journal->acknowledged && !saver_is_behind(&storage->saver))
-        dispatcher->journal->acknowledged = safe;
+    if (safe > storage->journal->acknowledged && !saver_is_behind(&storage->saver))
+        storage->journal->acknowledged = safe;
 
-    dispatcher->gates[GATE_LOG_FAILING] = storage->log.error ? storage->refusal : NULL;
+    gates_set(storage->gates, GATE_LOG_FAILING, storage->log.error ? storage->refusal : NULL);
     if (storage->log.error)
         snprintf(storage->refusal, sizeof storage->refusal,
                  "MISCONF Errors writing to the AOF file: %s", strerror(storage->log.error));
 
-    if (saver_has_work(&storage->saver) && !inside_command(storage))
-        uv_idle_start(&storage->stepper, on_step);
-    else
-        uv_idle_stop(&storage->stepper);
+    if (saver_has_work(&storage->saver)) jobs_start(storage->jobs, &storage->stepper);
 }
 
-static void on_step(uv_idle_t *handle) {
-    struct storage *storage = handle->data;
-    if (!inside_command(storage)) saver_step(&storage->saver);
+static void on_step(struct job *job, int64_t deadline_us) {
+    struct storage *storage = CONTAINER_OF(job, struct storage, stepper);
+    saver_step(&storage->saver, deadline_us);
     settle(storage);
 }
 
@@ -49,8 +38,8 @@ static void on_batch(struct journal_subscriber *subscriber, struct slice batch, 
 }
 
 static bool save_rule_is_met(const struct storage *storage) {
-    const struct save_rules *save = &storage->dispatcher->settings->save;
-    uint64_t changes = storage->dispatcher->journal->changes - storage->saver.saved_changes;
+    const struct save_rules *save = &storage->settings->save;
+    uint64_t changes = storage->journal->changes - storage->saver.saved_changes;
     int64_t seconds = (clock_steady_us() - storage->saver.saved_us) / SECOND_US;
     for (size_t i = 0; i < save->count; i++)
         if (changes >= (uint64_t)save->rules[i].changes && seconds >= save->rules[i].seconds)
@@ -59,7 +48,7 @@ static bool save_rule_is_met(const struct storage *storage) {
 }
 
 static bool log_is_too_long(const struct storage *storage) {
-    const struct settings *settings = storage->dispatcher->settings;
+    const struct settings *settings = storage->settings;
     double bytes = (double)storage->log.bytes;
     double percentage = (double)settings->auto_aof_rewrite_percentage;
     return percentage > 0 && bytes > (double)settings->auto_aof_rewrite_min_size &&
@@ -106,29 +95,33 @@ static bool on_settings(void *context, struct error *error) {
     return true;
 }
 
-struct storage *storage_open_disk(uv_loop_t *loop, struct dispatcher *dispatcher, struct disk *disk,
+struct storage *storage_open_disk(const struct storage_needs *needs, struct disk *disk,
                                   struct error *error) {
     struct storage *storage = memory_allocate(sizeof *storage);
     if (!storage) {
         error_set(error, "out of memory");
         return NULL;
     }
-    storage->dispatcher = dispatcher;
+    uv_loop_t *loop = needs->loop;
+    storage->settings = config_settings(needs->config);
+    storage->keyspace = needs->keyspace;
+    storage->journal = needs->journal;
+    storage->jobs = needs->jobs;
+    storage->gates = needs->gates;
     storage->disk = disk;
     storage->subscriber.receive = on_batch;
     list_init(&storage->subscriber.link);
     uv_timer_init(loop, &storage->ticker);
-    uv_idle_init(loop, &storage->stepper);
-    storage->ticker.data = storage->stepper.data = storage;
-    storage->open_handles = 2;
+    storage->ticker.data = storage;
+    job_init(&storage->stepper, on_step);
     storage->log_worker = worker_start(loop, settle, storage);
     storage->snapshot_worker = worker_start(loop, settle, storage);
     storage->log = (struct write_log){.disk = disk,
                                       .worker = storage->log_worker,
-                                      .settings = dispatcher->settings,
-                                      .journal = dispatcher->journal,
+                                      .settings = storage->settings,
+                                      .journal = storage->journal,
                                       .queue = EMPTY_BUFFER};
-    saver_init(&storage->saver, dispatcher->keyspace, dispatcher->journal, &storage->log,
+    saver_init(&storage->saver, storage->keyspace, storage->journal, &storage->log,
                storage->snapshot_worker);
     bool started = (storage->log_worker && storage->snapshot_worker) ||
                    error_set(error, "cannot start the threads that write to the disk");
@@ -137,8 +130,8 @@ struct storage *storage_open_disk(uv_loop_t *loop, struct dispatcher *dispatcher
         return NULL;
     }
     worker_run_in_background(storage->snapshot_worker);
-    list_append(&dispatcher->journal->subscribers, &storage->subscriber.link);
-    storage_register_commands(storage);
+    list_append(&storage->journal->subscribers, &storage->subscriber.link);
+    storage_register_commands(storage, needs->registry);
     tick_soon(storage);
     settle(storage);
     return storage;
@@ -154,19 +147,18 @@ struct disk *storage_open_folder(const char *path, enum disk_access access, stru
     return disk;
 }
 
-struct storage *storage_open(uv_loop_t *loop, struct dispatcher *dispatcher, struct config *config,
-                             struct error *error) {
+struct storage *storage_open(const struct storage_needs *needs, struct error *error) {
     /* A limit on file size should fail the write, like a full disk, and not end the process. */
     signal(SIGXFSZ, SIG_IGN);
-    struct disk *disk = storage_open_folder(dispatcher->settings->dir, DISK_OWN, error);
+    struct disk *disk = storage_open_folder(config_settings(needs->config)->dir, DISK_OWN, error);
     if (!disk) return NULL;
-    struct storage *storage = storage_open_disk(loop, dispatcher, disk, error);
+    struct storage *storage = storage_open_disk(needs, disk, error);
     if (!storage) {
         disk->destroy(disk);
         return NULL;
     }
     storage->owns_disk = true;
-    config_listen(config, on_settings, storage);
+    config_listen(needs->config, on_settings, storage);
     return storage;
 }
 
@@ -177,14 +169,14 @@ bool storage_save_now(struct storage *storage, struct error *error) {
     settle(storage);
     return storage->saver.last_status == 0 ||
            error_set(error, "cannot save the snapshot %s/" SNAPSHOT_NAME ": %s",
-                     storage->dispatcher->settings->dir, strerror(storage->saver.last_status));
+                     storage->settings->dir, strerror(storage->saver.last_status));
 }
 
 bool storage_finish(struct storage *storage, enum final_save save, struct error *error) {
-    const struct settings *settings = storage->dispatcher->settings;
+    const struct settings *settings = storage->settings;
     /* Half a script must reach neither the log nor a snapshot. */
-    bool mid_script = inside_command(storage);
-    if (!mid_script) journal_flush(storage->dispatcher->journal);
+    bool mid_script = storage->journal->mid_command;
+    if (!mid_script) journal_flush(storage->journal);
     bool logged = write_log_flush(&storage->log);
     settle(storage);
     if (save == FINAL_SAVE_NEVER) return true;
@@ -196,8 +188,7 @@ bool storage_finish(struct storage *storage, enum final_save save, struct error 
 }
 
 static void on_closed(uv_handle_t *handle) {
-    struct storage *storage = handle->data;
-    if (--storage->open_handles == 0) memory_free(storage);
+    memory_free(handle->data);
 }
 
 void storage_close(struct storage *storage) {
@@ -208,10 +199,10 @@ void storage_close(struct storage *storage) {
     write_log_detach(&storage->log);
     worker_stop(storage->snapshot_worker);
     worker_stop(storage->log_worker);
-    storage->dispatcher->gates[GATE_LOG_FAILING] = NULL;
+    job_stop(&storage->stepper);
+    gates_set(storage->gates, GATE_LOG_FAILING, NULL);
     if (storage->owns_disk) storage->disk->destroy(storage->disk);
     uv_close((uv_handle_t *)&storage->ticker, on_closed);
-    uv_close((uv_handle_t *)&storage->stepper, on_closed);
 }
 
 void storage_request_snapshot(struct storage *storage, struct snapshot_request *request) {
@@ -230,11 +221,11 @@ int storage_open_snapshot(struct storage *storage, int *fd, uint64_t *size) {
 }
 
 void storage_adopt(struct storage *storage, struct keyspace *copy) {
-    struct journal *journal = storage->dispatcher->journal;
+    struct journal *journal = storage->journal;
     journal_flush(journal);
     saver_cancel(&storage->saver);
     write_log_detach(&storage->log);
-    keyspace_adopt(storage->dispatcher->keyspace, copy);
+    keyspace_adopt(storage->keyspace, copy);
     journal->flushed++; /* So that even a write that changes nothing waits for the new data. */
     storage->changes_to_save = ++journal->changes;
     storage->saver.holds_copy = storage->saver.wanted = true;

@@ -4,15 +4,27 @@
 #include <uv.h>
 
 #include "server/base/error.h"
+#include "server/base/jobs.h"
 #include "server/config/config.h"
-#include "server/dispatch/dispatcher.h"
+#include "server/dispatch/gates.h"
+#include "server/dispatch/registry.h"
 
 struct storage;
 
-/* Locks the data folder, loads it into the dispatcher's empty keyspace, follows the journal, and
- * registers its commands and INFO lines. Blocks. On failure (NULL) the data is untouched. */
-struct storage *storage_open(uv_loop_t *loop, struct dispatcher *dispatcher, struct config *config,
-                             struct error *error);
+/* All of it is borrowed, and must outlive the storage. */
+struct storage_needs {
+    uv_loop_t *loop;
+    struct config *config;
+    struct keyspace *keyspace;
+    struct journal *journal;
+    struct jobs *jobs;
+    struct registry *registry;
+    struct gates *gates;
+};
+
+/* Locks the data folder, loads it into the empty keyspace, follows the journal, and registers its
+ * commands and INFO lines. Blocks. On failure (NULL) the data is untouched. */
+struct storage *storage_open(const struct storage_needs *needs, struct error *error);
 
 enum final_save { FINAL_SAVE_DEFAULT, FINAL_SAVE_ALWAYS, FINAL_SAVE_NEVER };
 

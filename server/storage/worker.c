@@ -17,27 +17,27 @@ struct worker {
     bool stopping, background;
 };
 
-static struct job *take_first(struct list *jobs) {
-    if (list_is_empty(jobs)) return NULL;
-    struct job *job = CONTAINER_OF(jobs->next, struct job, link);
-    list_remove(&job->link);
-    return job;
+static struct task *take_first(struct list *tasks) {
+    if (list_is_empty(tasks)) return NULL;
+    struct task *task = CONTAINER_OF(tasks->next, struct task, link);
+    list_remove(&task->link);
+    return task;
 }
 
 static void work(void *argument) {
     struct worker *worker = argument;
     uv_mutex_lock(&worker->lock);
     while (!worker->stopping) {
-        struct job *job = take_first(&worker->waiting);
-        if (!job) {
+        struct task *task = take_first(&worker->waiting);
+        if (!task) {
             uv_cond_wait(&worker->changed, &worker->lock);
             continue;
         }
         bool yields = worker->background;
         uv_mutex_unlock(&worker->lock);
-        job->run(job);
+        task->run(task);
         uv_mutex_lock(&worker->lock);
-        list_append(&worker->finished, &job->link);
+        list_append(&worker->finished, &task->link);
         uv_mutex_unlock(&worker->lock);
         uv_cond_broadcast(&worker->changed);
         uv_async_send(&worker->wake_loop);
@@ -50,11 +50,11 @@ static void work(void *argument) {
 static void collect(struct worker *worker) {
     for (;;) {
         uv_mutex_lock(&worker->lock);
-        struct job *job = take_first(&worker->finished);
+        struct task *task = take_first(&worker->finished);
         uv_mutex_unlock(&worker->lock);
-        if (!job) break;
+        if (!task) break;
         worker->outstanding--;
-        job->done(job);
+        task->done(task);
     }
     worker->progressed(worker->context);
 }
@@ -106,10 +106,10 @@ void worker_run_in_background(struct worker *worker) {
     uv_mutex_unlock(&worker->lock);
 }
 
-void worker_submit(struct worker *worker, struct job *job) {
+void worker_submit(struct worker *worker, struct task *task) {
     worker->outstanding++;
     uv_mutex_lock(&worker->lock);
-    list_append(&worker->waiting, &job->link);
+    list_append(&worker->waiting, &task->link);
     uv_mutex_unlock(&worker->lock);
     uv_cond_broadcast(&worker->changed);
 }

@@ -1,4 +1,5 @@
-/* server/storage/worker.h: a thread that does jobs in order. Only the loop's thread calls these. */
+/* server/storage/worker.h: a thread that does tasks in order. Only the loop's thread calls these.
+ */
 #pragma once
 
 #include <uv.h>
@@ -6,23 +7,23 @@
 #include "server/base/list.h"
 
 /* Belongs to the worker from worker_submit until `done` is called. */
-struct job {
+struct task {
     struct list link;
-    void (*run)(struct job *job);  /* On the worker's thread. */
-    void (*done)(struct job *job); /* On the loop's. */
+    void (*run)(struct task *task);  /* On the worker's thread. */
+    void (*done)(struct task *task); /* On the loop's. */
 };
 
 struct worker;
 
-/* `progressed` is called on the loop's thread after jobs are done. NULL without resources. */
+/* `progressed` is called on the loop's thread after tasks are done. NULL without resources. */
 struct worker *worker_start(uv_loop_t *loop, void (*progressed)(void *context), void *context);
-/* Finishes every job first. The memory goes once the loop has run. Accepts NULL. */
+/* Finishes every task first. The memory goes once the loop has run. Accepts NULL. */
 void worker_stop(struct worker *worker);
 
-/* Makes it give way to other threads when it wakes and between jobs, for when cores are few. */
+/* Makes it give way to other threads when it wakes and between tasks, for when cores are few. */
 void worker_run_in_background(struct worker *worker);
 
-void worker_submit(struct worker *worker, struct job *job);
-/* Blocks until a job is done. False, at once, if there is none. */
+void worker_submit(struct worker *worker, struct task *task);
+/* Blocks until a task is done. False, at once, if there is none. */
 bool worker_wait(struct worker *worker);
 void worker_drain(struct worker *worker);

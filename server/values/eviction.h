@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/config/settings.h"
-#include "server/keyspace/keyspace.h"
+#include "server/values/types.h"
 
 /* Evicts until `wanted` more bytes, and some headroom, fit under maxmemory. Only strings that
  * expire are taken, the soonest first, and never one that is sheltered or has a Redisson config

@@ -1,7 +1,7 @@
 /* server/values/filter.h: filters as values, and their changes as effects. */
 #pragma once
 
-#include "server/keyspace/keyspace.h"
+#include "server/values/types.h"
 
 const struct value_type *filter_value_type(enum filter_kind kind);
 /* The value takes the filter over. */

@@ -2,7 +2,7 @@
  * stored hash is never empty. Slices that come out are borrowed until the hash changes. */
 #pragma once
 
-#include "server/keyspace/keyspace.h"
+#include "server/values/types.h"
 
 /* An empty hash, to fill and then pass to keyspace_put. False without memory. */
 bool hash_value_create(struct value *out);

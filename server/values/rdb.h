@@ -4,7 +4,7 @@
 
 #include "persistence/rdb/reader.h"
 #include "persistence/rdb/writer.h"
-#include "server/keyspace/value.h"
+#include "server/values/types.h"
 
 enum { TYPE_NAME_SIZE = 32 };
 

@@ -2,7 +2,7 @@
  * value.string.size is its length. */
 #pragma once
 
-#include "server/keyspace/keyspace.h"
+#include "server/values/types.h"
 
 /* Whatever proto-max-bulk-len says. */
 #define STRING_MAX_SIZE ((size_t)1 << 32)

@@ -2,11 +2,9 @@
  * must give the same keyspace, and all memory must come back. */
 #include <stdlib.h>
 
-#include "server/access/acl.h"
 #include "server/base/memory.h"
-#include "server/commands/admin_commands.h"
-#include "server/commands/dump_commands.h"
 #include "server/scripting/scripting.h"
+#include "server/values/types.h"
 #include "tests/unit/support/storage_rig.h"
 
 enum { MEMORY_LIMIT = 8 << 20, MOST_OUTPUT = 32 << 20 };
@@ -67,8 +65,8 @@ static void run_requests(struct rig *rig, struct slice input) {
         input = (struct slice){input.data + batch.requests->size, input.len - batch.requests->size};
         unsigned flags = session->flags;
         session->reply.out.len = 0;
-        dispatcher_run(rig->dispatcher, session, batch.requests, 1);
-        journal_flush(&rig->journal);
+        dispatcher_run(rig->core.dispatcher, session, batch.requests, 1);
+        journal_flush(&rig->core.journal);
         if (session->reply.out.failed) break;
         if (batch.requests->argc > 0 && !replies_freely(session, flags) &&
             count_replies(buffer_slice(&session->reply.out)) != 1)
@@ -83,26 +81,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     size_t memory_before = memory_used();
     struct rig rig;
     rig_create(&rig, "busy-reply-threshold 5\nlua-memory-limit 8mb");
-    dump_commands_register(rig.dispatcher);
-    struct admin *admin = admin_open(rig.dispatcher, rig.config);
-    struct scripting *scripting = scripting_open(rig.dispatcher, end_script, NULL);
-    if (!acl_load(rig.dispatcher->acl, rig.dispatcher, &rig.error)) abort();
-    struct follower follower = {.subscriber.receive = follow,
-                                .keyspace =
-                                    keyspace_create(keyspace_databases(rig.keyspace), NULL)};
-    list_append(&rig.journal.subscribers, &follower.subscriber.link);
+    struct scripting_needs needs = core_for_scripting(&rig.core, end_script, NULL);
+    struct scripting *scripting = scripting_open(&needs);
+    if (!acl_load(rig.core.acl, NULL, NULL, &rig.error)) abort();
+    struct follower follower = {
+        .subscriber.receive = follow,
+        .keyspace = keyspace_create(keyspace_databases(rig.core.keyspace), NULL, value_type_by_id)};
+    list_append(&rig.core.journal.subscribers, &follower.subscriber.link);
 
     memory_set_limit(MEMORY_LIMIT);
     run_requests(&rig, (struct slice){(const char *)data, size});
     memory_set_limit(0);
-    if (keyspace_digest(rig.keyspace) != keyspace_digest(follower.keyspace)) abort();
+    if (keyspace_digest(rig.core.keyspace) != keyspace_digest(follower.keyspace)) abort();
 
     keyspace_destroy(follower.keyspace);
-    dispatcher_close_session(rig.dispatcher, &rig.session);
-    dispatcher_open_session(rig.dispatcher, &rig.session, NULL);
     scripting_close(scripting);
-    admin_close(admin);
-    chunk_commands_release();
     rig_destroy(&rig);
     if (memory_used() != memory_before) abort();
     return 0;

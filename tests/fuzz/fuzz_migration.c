@@ -3,14 +3,9 @@
 #undef NDEBUG
 #include <assert.h>
 
-#include "server/access/acl.h"
 #include "server/base/memory.h"
-#include "server/commands/core_commands.h"
-#include "server/commands/dump_commands.h"
-#include "server/commands/value_commands.h"
-#include "server/config/config.h"
-#include "server/dispatch/metrics.h"
 #include "server/replication/redis/stream.h"
+#include "tests/unit/support/storage_rig.h"
 
 enum { DATABASES = 4, MEMORY = 8 << 20 };
 
@@ -26,34 +21,22 @@ static const struct filter_defaults source_defaults = {.filter_layout = FILTER_R
                                                        .cf_expansion_factor = 1,
                                                        .cf_max_expansions = 3};
 
-static struct dispatcher *shared_dispatcher(void) {
-    static struct journal journal;
-    static struct config *config;
-    static struct dispatcher *dispatcher;
-    if (dispatcher) return dispatcher;
-    journal_init(&journal);
-    config = config_create();
-    dispatcher =
-        dispatcher_create(NULL, &journal, config_settings(config), acl_create(), monitor_create());
-    core_commands_register(dispatcher);
-    value_commands_register(dispatcher);
-    dump_commands_register(dispatcher);
-    return dispatcher;
-}
-
 struct verdict {
     bool followed, short_of_memory;
     size_t applied, keys;
 };
 
 static struct verdict follow(struct slice input, size_t piece) {
-    struct dispatcher *dispatcher = shared_dispatcher();
-    struct keyspace *keyspace = dispatcher->keyspace = keyspace_create(DATABASES, NULL);
+    struct rig rig;
+    rig_create(&rig, "databases 4");
+    struct replication_needs server = core_for_replication(&rig.core, NULL, NULL);
+    struct keyspace *keyspace = rig.core.keyspace;
+    keyspace_set_journal(keyspace, NULL);
     struct mirror mirror;
     struct stream stream;
     struct error error;
     keyspace_set_follower(keyspace, true);
-    mirror_open(&mirror, dispatcher);
+    mirror_open(&mirror, &server);
     mirror.defaults = source_defaults;
     assert(skipped_init(&mirror.skipped, DATABASES));
     stream_init(&stream);
@@ -72,7 +55,7 @@ static struct verdict follow(struct slice input, size_t piece) {
     for (unsigned db = 0; db < DATABASES; db++) verdict.keys += keyspace_counts(keyspace, db).keys;
     stream_reset(&stream);
     mirror_close(&mirror);
-    keyspace_destroy(keyspace);
+    rig_destroy(&rig);
     return verdict;
 }
 

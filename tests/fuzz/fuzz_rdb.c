@@ -4,6 +4,7 @@
 
 #include "server/base/memory.h"
 #include "server/storage/import/import.h"
+#include "server/values/types.h"
 
 enum { DATABASES = 4 };
 
@@ -13,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size == 0) return 0;
     memory_set_limit(16 << 20);
     FILE *file = fmemopen((void *)data, size, "rb");
-    struct keyspace *keyspace = keyspace_create(DATABASES, NULL);
+    struct keyspace *keyspace = keyspace_create(DATABASES, NULL, value_type_by_id);
     struct import import;
     struct error error;
     bool following = size % 2;

@@ -6,10 +6,10 @@
 #include "server/access/users.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
-#include "server/commands/core_commands.h"
 #include "server/config/config.h"
 #include "server/config/setting.h"
 #include "server/config/text.h"
+#include "tests/unit/support/storage_rig.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -23,13 +23,12 @@ static void require(bool holds, const char *otherwise) {
 static bool normalise_users(struct config *config, struct error *error) {
     const struct settings *settings = config_settings(config);
     if (*settings->aclfile) return true; /* It could name any file. */
-    struct acl *acl = acl_create();
-    struct dispatcher *dispatcher = dispatcher_create(NULL, NULL, settings, acl, NULL);
-    core_commands_register(dispatcher);
+    static struct rig rig;               /* Only for the names of its commands. */
+    if (!rig.config) rig_create(&rig, "");
+    struct acl *acl = acl_create(settings, permission_vocabulary(&rig.core.registry));
     struct word_list lines = {0};
-    bool loaded = acl_load(acl, dispatcher, error) && acl_user_lines(dispatcher, &lines);
+    bool loaded = acl_load(acl, NULL, NULL, error) && acl_user_lines(acl, &lines);
     config_store_users(config, lines);
-    dispatcher_destroy(dispatcher);
     acl_destroy(acl);
     return loaded;
 }

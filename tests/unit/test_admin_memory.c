@@ -2,49 +2,38 @@
  */
 #include "tests/unit/filters/support/unit.h"
 
-#include "server/access/users.h"
 #include "server/base/memory.h"
-#include "server/commands/admin_commands.h"
 #include "server/config/text.h"
-#include "server/dispatch/metrics.h"
+#include "server/service/core.h"
 
 struct rig {
-    struct journal journal;
+    uv_loop_t loop;
     struct config *config;
-    struct keyspace *keyspace;
-    struct acl *acl;
-    struct monitor *monitor;
-    struct dispatcher *dispatcher;
-    struct admin *admin;
+    struct core core;
 };
 
 static bool rig_open(struct rig *rig) {
-    *rig = (struct rig){.config = config_create(),
-                        .keyspace = keyspace_create(1, NULL),
-                        .acl = acl_create(),
-                        .monitor = monitor_create()};
-    journal_init(&rig->journal);
-    if (!rig->config || !rig->keyspace || !rig->acl || !rig->monitor) return false;
-    rig->dispatcher = dispatcher_create(rig->keyspace, &rig->journal, config_settings(rig->config),
-                                        rig->acl, rig->monitor);
-    rig->admin = rig->dispatcher ? admin_open(rig->dispatcher, rig->config) : NULL;
+    rig->config = config_create();
+    if (!rig->config) return false;
+    uv_loop_init(&rig->loop);
     struct slice text = SLICE("slowlog-log-slower-than 0\nuser app on >a ~k* &c* +@all -echo\n");
     struct error error;
-    return rig->admin && config_read_text(rig->config, "text", text, &error) &&
-           acl_load(rig->acl, rig->dispatcher, &error);
+    return core_open(&rig->core, &rig->loop, rig->config) &&
+           config_read_text(rig->config, "text", text, &error) &&
+           acl_load(rig->core.acl, NULL, NULL, &error);
 }
 
 static void rig_close(struct rig *rig) {
-    admin_close(rig->admin);
-    dispatcher_destroy(rig->dispatcher);
-    monitor_destroy(rig->monitor);
-    acl_destroy(rig->acl);
-    keyspace_destroy(rig->keyspace);
+    if (!rig->config) return;
+    core_stop(&rig->core);
+    uv_run(&rig->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&rig->loop);
+    core_release(&rig->core);
     config_destroy(rig->config);
 }
 
 static void describe_state(const struct rig *rig, struct buffer *out) {
-    LIST_FOR_EACH(link, &rig->acl->users.all)
+    LIST_FOR_EACH(link, &rig->core.acl->users.all)
         acl_write_user(CONTAINER_OF(link, struct acl_user, link), out);
     const struct settings *settings = config_settings(rig->config);
     buffer_printf(out, " %s %s", settings->masteruser, settings->requirepass);
@@ -58,11 +47,11 @@ static bool run_failing(const char *line, long successes) {
     struct buffer before = EMPTY_BUFFER, after = EMPTY_BUFFER;
     assert_true(rig_open(&rig));
     assert_true(text_split(slice_of(line), &words, &(struct error){0}));
-    dispatcher_open_session(rig.dispatcher, &session, NULL);
+    sessions_open(&rig.core.sessions, &session, NULL);
     describe_state(&rig, &before);
 
     memory_fail_after(successes);
-    dispatcher_run(rig.dispatcher, &session, &(struct request){words.at, words.count, 0}, 1);
+    dispatcher_run(rig.core.dispatcher, &session, &(struct request){words.at, words.count, 0}, 1);
     bool failed = !memory_fail_after(-1);
 
     describe_state(&rig, &after);
@@ -72,7 +61,7 @@ static bool run_failing(const char *line, long successes) {
     buffer_release(&before);
     buffer_release(&after);
     memory_free(words.at);
-    dispatcher_close_session(rig.dispatcher, &session);
+    sessions_close(&rig.core.sessions, &session);
     rig_close(&rig);
     return failed;
 }
@@ -112,7 +101,7 @@ static void test_a_failed_start_leaks_nothing(void **state) {
         bool opened = rig_open(&rig);
         failed = !memory_fail_after(-1);
         if (!failed) assert_true(opened);
-        if (opened) assert_non_null(acl_users_find(&rig.acl->users, SLICE("app")));
+        if (opened) assert_non_null(acl_users_find(&rig.core.acl->users, SLICE("app")));
         rig_close(&rig);
         assert_int_equal(memory_used(), used);
     }

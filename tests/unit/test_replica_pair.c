@@ -41,13 +41,13 @@ static struct dial *dial_open(struct dialer *dialer, const char *host, int port,
     static const struct session_host session_host = {.wake = ignore_wake, .unsent = unsent};
     (void)dialer, (void)host, (void)port;
     pair.dial = (struct dial){.events = events, .context = context};
-    dispatcher_open_session(pair.primary.dispatcher, &pair.dial.session, &session_host);
+    sessions_open(&pair.primary.core.sessions, &pair.dial.session, &session_host);
     return &pair.dial;
 }
 
 static void dial_close(struct dial *dial) {
     if (!dial) return;
-    dispatcher_close_session(pair.primary.dispatcher, &dial->session);
+    sessions_close(&pair.primary.core.sessions, &dial->session);
     dial->events = NULL;
 }
 
@@ -57,7 +57,7 @@ static void dial_send(struct dial *dial, struct slice bytes) {
                   1);
     if (batch.count == 0) session_kill(&dial->session);
     if (!(dial->session.flags & SESSION_KILLED))
-        dispatcher_run(pair.primary.dispatcher, &dial->session, batch.requests, 1);
+        dispatcher_run(pair.primary.core.dispatcher, &dial->session, batch.requests, 1);
     request_batch_release(&batch);
 }
 
@@ -119,15 +119,15 @@ static void turn_until(bool (*condition)(void)) {
 
 static void assert_converges(void) {
     turn_until(is_confirmed);
-    uint64_t expected = keyspace_digest(pair.primary.keyspace);
-    assert_int_equal(keyspace_digest(pair.replica.keyspace), expected);
+    uint64_t expected = keyspace_digest(pair.primary.core.keyspace);
+    assert_int_equal(keyspace_digest(pair.replica.core.keyspace), expected);
 }
 
 static struct replication *open_replication(struct rig *rig) {
     static struct dialer dialer = {dial_open, dial_close, dial_send, dial_receive, dial_pause};
     assert_non_null(rig->storage);
-    struct replication *replication = replication_open(&rig->loop, rig->dispatcher, rig->config,
-                                                       rig->storage, &dialer, &rig->error);
+    struct replication_needs needs = core_for_replication(&rig->core, rig->storage, &dialer);
+    struct replication *replication = replication_open(&needs, &rig->error);
     assert_non_null(replication);
     return replication;
 }
@@ -140,8 +140,8 @@ static int set_up(void **state) {
     assert_non_null(mkdtemp(pair.folder));
     rig_create(primary, "appendonly no");
     rig_set(primary, "dir", pair.folder);
-    primary->storage =
-        storage_open(&primary->loop, primary->dispatcher, primary->config, &primary->error);
+    struct storage_needs needs = core_for_storage(&primary->core);
+    primary->storage = storage_open(&needs, &primary->error);
     pair.feeder = open_replication(primary);
 
     pair.disk = fake_disk_create();
@@ -172,7 +172,7 @@ static void a_gap_in_the_journal_forces_a_full_sync(void **state) {
     (void)state;
     assert_converges();
     rig_run(&pair.primary, "BF.ADD k a");
-    pair.primary.journal.batch.failed = true;
+    pair.primary.core.journal.batch.failed = true;
     assert_string_equal(rig_run(&pair.primary, "WAIT 1 0"), ":0\r\n");
     rig_turn(&pair.primary, false);
     assert_string_equal(rig_run(&pair.primary, "WAIT 1 0"), ":0\r\n");
@@ -186,7 +186,7 @@ static void a_replica_that_changed_its_own_data_starts_over(void **state) {
     (void)state;
     rig_run(&pair.primary, "BF.ADD k a");
     assert_converges();
-    keyspace_flush(pair.replica.keyspace, 0);
+    keyspace_flush(pair.replica.core.keyspace, 0);
     rig_turn(&pair.replica, false);
     assert_non_null(strstr(rig_run(&pair.replica, "BF.EXISTS k a"), "-LOADING"));
     rig_run(&pair.primary, "SET other 1");
@@ -223,7 +223,7 @@ static void nothing_is_confirmed_before_the_replica_has_stored_it(void **state) 
     uint64_t stored;
     struct fake_disk *cut = fake_disk_crash(pair.disk, CRASH_POWER_ALL, 0);
     assert_true(disk_digest(cut, &stored, &pair.replica.error));
-    assert_int_equal(stored, keyspace_digest(pair.primary.keyspace));
+    assert_int_equal(stored, keyspace_digest(pair.primary.core.keyspace));
     fake_disk_destroy(cut);
 }
 
@@ -235,7 +235,7 @@ static void any_allocation_may_fail_on_either_side(void **state) {
     for (; failed; successes++) {
         rig_run(&pair.primary, "FLUSHALL");
         rig_run(&pair.primary, "CF.ADD saved %ld", successes);
-        pair.primary.journal.batch.failed = true;
+        pair.primary.core.journal.batch.failed = true;
         memory_fail_after(successes);
         turn_until(is_confirmed);
         rig_run(&pair.primary, "BF.ADD streamed %ld", successes);

@@ -75,15 +75,16 @@ static void check_images(struct trial *trial) {
 
 static void note_state(struct trial *trial) {
     assert_true(trial->turns < MOST_TURNS);
-    trial->offsets[trial->turns] = journal_offset(&trial->rig.journal);
-    trial->digests[trial->turns++] = keyspace_digest(trial->rig.keyspace);
+    trial->offsets[trial->turns] = journal_offset(&trial->rig.core.journal);
+    trial->digests[trial->turns++] = keyspace_digest(trial->rig.core.keyspace);
 }
 
 static void note_promises(struct trial *trial) {
     const struct settings *settings = config_settings(trial->rig.config);
     if (!settings->appendonly) return;
     size_t turn = trial->turns - 1;
-    while (turn > trial->acknowledged && trial->offsets[turn] > trial->rig.journal.acknowledged)
+    while (turn > trial->acknowledged &&
+           trial->offsets[turn] > trial->rig.core.journal.acknowledged)
         turn--;
     trial->acknowledged = turn;
     if (settings->appendfsync == FSYNC_ALWAYS) trial->durable = turn;
@@ -181,10 +182,10 @@ static struct fake_disk *untidy_folder(uint64_t *digest) {
     while (trial.rig.storage->saver.phase != SAVER_WRITING) rig_turn(&trial.rig, true);
     worker_drain(trial.rig.storage->log_worker);
     rig_run_mixed(&trial.rig, &trial.dice);
-    journal_flush(&trial.rig.journal);
-    *digest = keyspace_digest(trial.rig.keyspace);
+    journal_flush(&trial.rig.core.journal);
+    *digest = keyspace_digest(trial.rig.core.keyspace);
     rig_run(&trial.rig, "SET torn away");
-    journal_flush(&trial.rig.journal);
+    journal_flush(&trial.rig.core.journal);
     struct log_name name = log_name_of(trial.rig.storage->log.file->identity.number);
     struct fake_disk *folder = fake_disk_crash(trial.disk, CRASH_KILL, 0);
     struct slice log = fake_disk_get(folder, name.text);
@@ -218,7 +219,7 @@ static void a_crash_during_recovery_loses_nothing(void **state) {
 /* Either it starts with all the data, or it says why not and leaves the data loadable. */
 static void expect_sound_start(struct trial *trial, bool opened, const char *cause) {
     if (opened) {
-        assert_int_equal(keyspace_digest(trial->rig.keyspace), trial->digests[0]);
+        assert_int_equal(keyspace_digest(trial->rig.core.keyspace), trial->digests[0]);
         expect_full_recovery(trial);
     } else {
         if (!strstr(trial->rig.error.text, cause) && !strstr(trial->rig.error.text, "threads"))
@@ -296,7 +297,7 @@ static void a_power_cut_may_follow_a_retried_write(void **state) {
     fake_disk_fail(trial.disk, 0, 1, ENOSPC);
     rig_run(&trial.rig, "SET key %0100d", 1);
     note_state(&trial);
-    journal_flush(&trial.rig.journal);
+    journal_flush(&trial.rig.core.journal);
     assert_true(log->queue.len > 0);
     assert_int_equal(log->disk->sync(log->disk, log->file->file), 0);
     write_log_tick(log);

@@ -7,6 +7,7 @@
 #include "server/storage/format.h"
 #include "server/storage/recovery/inspect.h"
 #include "server/storage/recovery/recovery.h"
+#include "server/values/types.h"
 #include "tests/unit/filters/support/unit.h"
 #include "tests/unit/support/storage_rig.h"
 
@@ -90,7 +91,7 @@ static void begin_image(struct snapshot_encoder *encoder) {
     uint8_t header[FILE_HEADER_SIZE];
     file_header_encode(header, FILE_SNAPSHOT, &(struct file_header){.log.number = 2});
     buffer_append(&image, header, sizeof header);
-    snapshot_encoder_start(encoder, rig.keyspace, append_block);
+    snapshot_encoder_start(encoder, rig.core.keyspace, append_block);
 }
 
 static void end_image(struct snapshot_encoder *encoder) {
@@ -99,7 +100,7 @@ static void end_image(struct snapshot_encoder *encoder) {
 }
 
 static uint64_t digest_of_image(struct dice *dice) {
-    struct keyspace *keyspace = keyspace_create(16, NULL);
+    struct keyspace *keyspace = keyspace_create(16, NULL, value_type_by_id);
     struct snapshot_loader *loader = snapshot_loader_create(keyspace);
     for (size_t at = 0, size; at < image.len; at += size) {
         size = 1 + dice_below(dice, image.len - at < 3000 ? image.len - at : 3000);
@@ -120,7 +121,7 @@ static void a_snapshot_is_exact_whatever_runs_between_its_steps(void **state) {
     for (int round = 0; round < 150; round++) {
         for (int i = 0; round % 10 == 0 && i < 400; i++) rig_run(&rig, "SET filler%d x", i);
         rig_run_mixed(&rig, &dice);
-        uint64_t at_cut = keyspace_digest(rig.keyspace);
+        uint64_t at_cut = keyspace_digest(rig.core.keyspace);
         struct snapshot_encoder encoder;
         begin_image(&encoder);
         do rig_run_mixed(&rig, &dice);
@@ -129,25 +130,25 @@ static void a_snapshot_is_exact_whatever_runs_between_its_steps(void **state) {
 
         assert_int_equal(digest_of_image(&dice), at_cut);
         buffer_release(&image);
-        journal_flush(&rig.journal);
+        journal_flush(&rig.core.journal);
     }
 }
 
 static void a_snapshot_leaves_out_a_chunk_that_is_loaded_after_its_cut(void **state) {
     (void)state;
     log_command("BF.RESERVE large 0.01 100000");
-    uint64_t at_cut = keyspace_digest(rig.keyspace);
+    uint64_t at_cut = keyspace_digest(rig.core.keyspace);
     struct snapshot_encoder encoder;
     begin_image(&encoder);
-    struct entry *entry = keyspace_peek(rig.keyspace, 0, SLICE("large"));
-    keyspace_will_change(rig.keyspace, entry);
+    struct entry *entry = keyspace_peek(rig.core.keyspace, 0, SLICE("large"));
+    keyspace_will_change(rig.core.keyspace, entry);
     uint8_t ones[10000];
     memset(ones, 0xff, sizeof ones);
     body_write(entry->value.filter,
                &(struct body_piece){.offset = 1000, .bytes = ones, .size = sizeof ones});
     while (!snapshot_encoder_step(&encoder)) continue;
     end_image(&encoder);
-    assert_int_not_equal(keyspace_digest(rig.keyspace), at_cut);
+    assert_int_not_equal(keyspace_digest(rig.core.keyspace), at_cut);
     assert_int_equal(digest_of_image(&(struct dice){1}), at_cut);
     buffer_release(&image);
 }
@@ -185,7 +186,7 @@ static void a_log_cut_at_any_byte_keeps_its_whole_records(void **state) {
     (void)state;
     size_t size = FILE_HEADER_SIZE;
     for (size_t i = 0; i < FEW; i++) {
-        uint64_t before = keyspace_digest(rig.keyspace);
+        uint64_t before = keyspace_digest(rig.core.keyspace);
         for (size_t end = log_command(few_commands[i]); size < end; size++)
             expect_digest(with_cut(LOG_1, size), before);
     }
@@ -200,7 +201,7 @@ static struct fake_disk *with_zeros(const char *name, size_t from, size_t to) {
 static void zeros_from_any_byte_on_are_a_torn_tail(void **state) {
     (void)state;
     size_t start = log_command("SET kept 1");
-    uint64_t before = keyspace_digest(rig.keyspace);
+    uint64_t before = keyspace_digest(rig.core.keyspace);
     size_t end = log_command("HSET torn field content");
     for (size_t at = start; at + TORN_ZEROS <= end; at++)
         expect_digest(with_zeros(LOG_1, at, end), before);
@@ -227,7 +228,8 @@ static size_t crash_during_a_snapshot(void) {
 static void a_missing_or_shortened_file_is_noticed(void **state) {
     (void)state;
     size_t last_record = crash_during_a_snapshot();
-    expect_digest(with_cut(LOG_2, fake_disk_get(disk, LOG_2).len), keyspace_digest(rig.keyspace));
+    expect_digest(with_cut(LOG_2, fake_disk_get(disk, LOG_2).len),
+                  keyspace_digest(rig.core.keyspace));
     expect_refusal(without(LOG_1), "missing");
     expect_refusal(without(LOG_2), LOG_2 " is missing");
     expect_refusal(with_cut(LOG_1, fake_disk_get(disk, LOG_1).len - last_record), "cut short");
@@ -263,7 +265,7 @@ static struct inspection inspect(struct fake_disk *folder, enum verdict verdict,
 }
 
 static void expect_same_as_live(struct inspection *found) {
-    assert_int_equal(keyspace_digest(found->keyspace), keyspace_digest(rig.keyspace));
+    assert_int_equal(keyspace_digest(found->keyspace), keyspace_digest(rig.core.keyspace));
     inspection_release(found);
 }
 

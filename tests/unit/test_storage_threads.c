@@ -6,6 +6,7 @@
 #include "server/base/clock.h"
 #include "server/base/memory.h"
 #include "server/values/string.h"
+#include "server/values/types.h"
 #include "tests/unit/filters/support/unit.h"
 #include "tests/unit/support/storage_rig.h"
 
@@ -36,7 +37,7 @@ static uint64_t digest_after(enum crash crash) {
 }
 
 static bool survives(enum crash crash) {
-    return digest_after(crash) == keyspace_digest(rig.keyspace);
+    return digest_after(crash) == keyspace_digest(rig.core.keyspace);
 }
 
 static void add_in_turns(int turns) {
@@ -52,7 +53,7 @@ static void always_answers_after_the_sync_and_groups_commits(void **state) {
     long syncs = fake_disk_counts(disk).syncs;
     fake_disk_hold_syncs(disk, true);
     add_in_turns(50);
-    assert_int_equal(rig.journal.acknowledged, 0);
+    assert_int_equal(rig.core.journal.acknowledged, 0);
     fake_disk_hold_syncs(disk, false);
     rig_settle(&rig);
     assert_true(survives(CRASH_POWER_ALL));
@@ -106,8 +107,8 @@ static void a_failed_sync_is_never_trusted_again(void **state) {
     rig_set(&rig, "appendfsync", "always");
     rig_run(&rig, "BF.ADD filter item");
     fake_disk_fail(disk, 1, LONG_MAX, EIO);
-    while (!rig.dispatcher->gates[GATE_LOG_FAILING]) rig_turn(&rig, true);
-    assert_int_equal(rig.journal.acknowledged, 0);
+    while (!gates_get(&rig.core.gates, GATE_LOG_FAILING)) rig_turn(&rig, true);
+    assert_int_equal(rig.core.journal.acknowledged, 0);
     assert_non_null(strstr(rig_run(&rig, "BF.ADD filter item"), "-MISCONF"));
     assert_string_equal(rig_run(&rig, "BF.EXISTS filter item"), ":1\r\n");
     fake_disk_heal(disk);
@@ -118,8 +119,8 @@ static void a_failed_sync_is_never_trusted_again(void **state) {
 static void effects_lost_for_want_of_memory_are_answered_after_a_snapshot(void **state) {
     (void)state;
     rig_run(&rig, "BF.ADD filter item");
-    rig.journal.batch.failed = true;
-    journal_flush(&rig.journal);
+    rig.core.journal.batch.failed = true;
+    journal_flush(&rig.core.journal);
     assert_false(rig_is_acknowledged(&rig));
     rig_settle(&rig);
     assert_true(survives(CRASH_KILL));
@@ -138,7 +139,7 @@ static void the_log_may_be_off_only_while_a_snapshot_is_prepared(void **state) {
     (void)state;
     rig_run(&rig, "BGSAVE");
     rig_set(&rig, "appendonly", "no");
-    saver_step(&rig.storage->saver);
+    saver_step(&rig.storage->saver, 0);
     rig_set(&rig, "appendonly", "yes");
     rig_settle(&rig);
     rig_run(&rig, "BF.ADD filter item");
@@ -183,10 +184,10 @@ static void a_slow_disk_holds_writers_back_and_bounds_the_snapshots_memory(void 
     struct value ones;
     assert_true(string_value_create_zeroed(SIZE, &ones));
     memset(ones.string.bytes, 0xff, SIZE);
-    keyspace_set_journal(rig.keyspace, NULL);
-    assert_non_null(keyspace_put(rig.keyspace, 0, SLICE("large"), ones, NO_EXPIRY, false));
-    keyspace_set_journal(rig.keyspace, &rig.journal);
-    uint64_t at_cut = keyspace_digest(rig.keyspace);
+    keyspace_set_journal(rig.core.keyspace, NULL);
+    assert_non_null(keyspace_put(rig.core.keyspace, 0, SLICE("large"), ones, NO_EXPIRY, false));
+    keyspace_set_journal(rig.core.keyspace, &rig.core.journal);
+    uint64_t at_cut = keyspace_digest(rig.core.keyspace);
     size_t used = memory_used();
 
     fake_disk_hold_syncs(disk, true);
@@ -214,8 +215,9 @@ static void restart(void) {
 static void an_adopted_copy_replaces_the_folders_data_in_one_step(void **state) {
     (void)state;
     add_in_turns(3);
-    uint64_t earlier = keyspace_digest(rig.keyspace);
-    struct keyspace *copy = keyspace_create(keyspace_databases(rig.keyspace), NULL);
+    uint64_t earlier = keyspace_digest(rig.core.keyspace);
+    struct keyspace *copy =
+        keyspace_create(keyspace_databases(rig.core.keyspace), NULL, value_type_by_id);
     struct value value;
     assert_true(string_value_create(SLICE("copied"), &value));
     assert_non_null(keyspace_put(copy, 0, SLICE("key"), value, NO_EXPIRY, false));
@@ -223,7 +225,7 @@ static void an_adopted_copy_replaces_the_folders_data_in_one_step(void **state) 
     fake_disk_fail(disk, 0, LONG_MAX, ENOSPC);
     storage_adopt(rig.storage, copy);
     assert_string_equal(rig_run(&rig, "SETRANGE key 0 copied"), ":6\r\n"); /* Changes nothing. */
-    assert_true(rig.session.write_offset > rig.journal.acknowledged);
+    assert_true(rig.session.write_offset > rig.core.journal.acknowledged);
     rig_run(&rig, "APPEND key more");
     while (rig.storage->saver.failures_in_a_row < 2) rig_turn(&rig, true);
     assert_false(storage_adoption_is_saved(rig.storage) || rig_is_acknowledged(&rig));

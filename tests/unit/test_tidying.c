@@ -1,4 +1,5 @@
 #include "server/values/string.h"
+#include "server/values/types.h"
 #include "tests/unit/filters/support/unit.h"
 
 enum { BUDGET = 10, KEYS_A_TURN = 100, TURNS = 100 };
@@ -13,7 +14,7 @@ static void put(struct keyspace *keyspace, int64_t number, int64_t expires_ms) {
 
 static void expiry_keeps_up_with_a_client_that_outruns_its_budget(void **state) {
     (void)state;
-    struct keyspace *keyspace = keyspace_create(1, NULL);
+    struct keyspace *keyspace = keyspace_create(1, NULL, value_type_by_id);
     for (int64_t turn = 0; turn < TURNS; turn++) {
         for (int i = 0; i < KEYS_A_TURN; i++) put(keyspace, turn * KEYS_A_TURN + i, turn);
         keyspace_set_time(keyspace, turn + 1);
@@ -25,7 +26,7 @@ static void expiry_keeps_up_with_a_client_that_outruns_its_budget(void **state) 
 
 static void keys_that_expire_at_once_leave_a_few_at_a_time(void **state) {
     (void)state;
-    struct keyspace *keyspace = keyspace_create(1, NULL);
+    struct keyspace *keyspace = keyspace_create(1, NULL, value_type_by_id);
     for (int i = 0; i < BUDGET * TURNS; i++) put(keyspace, i, 1);
     keyspace_set_time(keyspace, 2);
     for (int turn = 1; turn <= TURNS; turn++) {

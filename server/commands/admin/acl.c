@@ -1,16 +1,17 @@
 #include "server/access/users.h"
 #include "server/base/memory.h"
 #include "server/base/random.h"
-#include "server/commands/admin_families.h"
+#include "server/commands/admin.h"
+#include "server/commands/families.h"
 #include "server/dispatch/categories.h"
 
 static struct acl_users *users_of(const struct call *call) {
-    return &call->dispatcher->acl->users;
+    return &admin_of(call)->acl->users;
 }
 
 static bool apply_rules(struct call *call, struct acl_rules *rules) {
     for (size_t i = 3; i < call->argc; i++) {
-        const char *cause = acl_rules_apply(rules, call->dispatcher, call->argv[i]);
+        const char *cause = acl_rules_apply(rules, &admin_of(call)->acl->vocabulary, call->argv[i]);
         if (!cause) continue;
         if (acl_rule_is_safe_to_show(call->argv[i]))
             reply_error(call->reply, "ERR Error in ACL SETUSER modifier '%.*s': %s",
@@ -32,7 +33,7 @@ static void give_rules(struct call *call, struct acl_user *user, struct acl_rule
     struct acl_rules old = user->rules;
     user->rules = *rules;
     *rules = old;
-    acl_review_sessions(call->dispatcher, call->session);
+    permission_review(admin_of(call)->sessions, call->session);
     reply_ok(call->reply);
 }
 
@@ -57,6 +58,11 @@ static void cmd_getuser(struct call *call) {
         reply_null(call->reply);
 }
 
+static void disconnect_user(void *context, const struct acl_user *user) {
+    const struct call *call = context;
+    permission_withdraw(admin_of(call)->sessions, user, call->session);
+}
+
 static void cmd_deluser(struct call *call) {
     for (size_t i = 2; i < call->argc; i++) {
         if (!slice_equals(call->argv[i], SLICE("default"))) continue;
@@ -66,8 +72,10 @@ static void cmd_deluser(struct call *call) {
     int64_t deleted = 0;
     for (size_t i = 2; i < call->argc; i++) {
         struct acl_user *user = acl_users_find(users_of(call), call->argv[i]);
-        if (user) acl_delete_user(call->dispatcher, user, call->session);
-        deleted += user != NULL;
+        if (!user) continue;
+        disconnect_user(call, user);
+        acl_users_remove(users_of(call), user);
+        deleted++;
     }
     reply_integer(call->reply, deleted);
 }
@@ -107,8 +115,8 @@ static void cmd_cat(struct call *call) {
         return;
     }
     size_t start = call->reply->out.len, count = 0;
-    for (size_t id = 0; id < call->dispatcher->command_count; id++) {
-        const struct command_entry *command = &call->dispatcher->commands[id];
+    for (size_t id = 0; id < admin_of(call)->registry->command_count; id++) {
+        const struct command_entry *command = &admin_of(call)->registry->commands[id];
         if (!category_holds(category, command)) continue;
         reply_string(call->reply, command->row.name);
         count++;
@@ -146,7 +154,7 @@ static void cmd_dryrun(struct call *call) {
     const struct slice *argv = call->argv + 3;
     size_t argc = call->argc - 3;
     const struct acl_user *user = acl_users_find(users_of(call), call->argv[2]);
-    const struct command_entry *command = dispatcher_resolve(call->dispatcher, argv, argc);
+    const struct command_entry *command = registry_resolve(admin_of(call)->registry, argv, argc);
     if (!user)
         reply_error(call->reply, "ERR User '%.*s' not found", SLICE_PRINTF(call->argv[2]));
     else if (!command)
@@ -155,11 +163,11 @@ static void cmd_dryrun(struct call *call) {
         reply_error(call->reply, "ERR wrong number of arguments for '%s' command",
                     command->row.name);
     else
-        reply_verdict(call, user->name, acl_check(user, command, argv, argc));
+        reply_verdict(call, user->name, permission_check(user, command, argv, argc));
 }
 
 static void cmd_log(struct call *call) {
-    struct acl_log *log = &call->dispatcher->acl->log;
+    struct acl_log *log = &admin_of(call)->acl->log;
     int64_t count = 10;
     if (call->argc == 3 && slice_is(call->argv[2], "reset")) {
         acl_log_trim(log, 0);
@@ -169,6 +177,12 @@ static void cmd_log(struct call *call) {
     }
 }
 
+static bool reload_users(struct call *call, struct error *error) {
+    if (!acl_load(admin_of(call)->acl, disconnect_user, call, error)) return false;
+    permission_review(admin_of(call)->sessions, call->session);
+    return true;
+}
+
 enum { LOADING, SAVING };
 
 static void cmd_file(struct call *call) {
@@ -176,8 +190,8 @@ static void cmd_file(struct call *call) {
     if (!*call->settings->aclfile)
         reply_error(call->reply, "ERR This instance is not configured to use an ACL file. CONFIG "
                                  "REWRITE stores users in the settings file.");
-    else if (call->command->variant == SAVING ? acl_save(call->dispatcher, &error)
-                                              : acl_reload(call->dispatcher, call->session, &error))
+    else if (call->command->variant == SAVING ? acl_save(admin_of(call)->acl, &error)
+                                              : reload_users(call, &error))
         reply_ok(call->reply);
     else
         reply_error(call->reply, "ERR %s", error.text);

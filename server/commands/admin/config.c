@@ -3,7 +3,8 @@
 #include "server/base/glob.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
-#include "server/commands/admin_families.h"
+#include "server/commands/admin.h"
+#include "server/commands/families.h"
 #include "server/config/setting.h"
 #include "server/config/text.h"
 #include "server/dispatch/metrics.h"
@@ -43,9 +44,9 @@ static void cmd_get(struct call *call) {
 static bool follow_requirepass(struct call *call, struct error *error) {
     for (size_t i = 2; i < call->argc; i += 2) {
         if (!slice_is(call->argv[i], "requirepass")) continue;
-        if (!acl_rules_require(&call->dispatcher->acl->default_user->rules, call->argv[i + 1]))
+        if (!acl_rules_require(&admin_of(call)->acl->default_user->rules, call->argv[i + 1]))
             return error_set(error, "out of memory; set requirepass again");
-        acl_review_sessions(call->dispatcher, call->session);
+        permission_review(admin_of(call)->sessions, call->session);
     }
     return true;
 }
@@ -54,7 +55,7 @@ static void cmd_set(struct call *call) {
     struct error error;
     if (call->argc % 2 != 0)
         call_fail_syntax(call);
-    else if (config_change(call->context, call->argv + 2, call->argc / 2 - 1, &error) &&
+    else if (config_change(admin_of(call)->config, call->argv + 2, call->argc / 2 - 1, &error) &&
              follow_requirepass(call, &error))
         reply_ok(call->reply);
     else
@@ -65,30 +66,31 @@ static void cmd_set(struct call *call) {
 static bool list_users(const struct call *call, const struct settings *saved,
                        struct word_list *out) {
     if (*call->settings->aclfile) return true;
-    if (!acl_users_match(call->dispatcher, saved)) return acl_user_lines(call->dispatcher, out);
+    if (!acl_users_match(admin_of(call)->acl, saved))
+        return acl_user_lines(admin_of(call)->acl, out);
     for (size_t i = 0; i < saved->user.count; i++)
         if (!word_list_add(out, slice_of(saved->user.words[i]))) return false;
     return true;
 }
 
 static bool rewrite(struct call *call, struct error *error) {
-    struct config *saved = config_read_saved(call->context, error);
+    struct config *saved = config_read_saved(admin_of(call)->config, error);
     if (!saved) return false;
     struct word_list users = {0};
     bool done =
         list_users(call, config_settings(saved), &users) || error_set(error, "out of memory");
-    config_store_users(call->context, users);
-    done = done && config_rewrite(call->context, saved, error);
+    config_store_users(admin_of(call)->config, users);
+    done = done && config_rewrite(admin_of(call)->config, saved, error);
     config_destroy(saved);
     return done;
 }
 
 static void cmd_rewrite(struct call *call) {
     struct error error;
-    if (!*config_path(call->context)) {
+    if (!*config_path(admin_of(call)->config)) {
         reply_error(call->reply, "ERR The server is running without a config file");
     } else if (rewrite(call, &error)) {
-        log_write(LOG_NOTICE, "Rewrote %s", config_path(call->context));
+        log_write(LOG_NOTICE, "Rewrote %s", config_path(admin_of(call)->config));
         reply_ok(call->reply);
     } else {
         log_write(LOG_WARNING, "CONFIG REWRITE failed: %s", error.text);
@@ -97,13 +99,12 @@ static void cmd_rewrite(struct call *call) {
 }
 
 static void cmd_resetstat(struct call *call) {
-    struct dispatcher *dispatcher = call->dispatcher;
-    dispatcher->stats = (struct traffic_stats){0};
-    for (size_t id = 0; id < dispatcher->command_count; id++)
-        dispatcher->commands[id].stats = (struct command_stats){0};
+    const struct admin *admin = admin_of(call);
+    for (size_t id = 0; id < admin->registry->command_count; id++)
+        admin->registry->commands[id].stats = (struct command_stats){0};
     *keyspace_stats(call->keyspace) = (struct keyspace_stats){0};
-    memset(dispatcher->acl->log.denials, 0, sizeof dispatcher->acl->log.denials);
-    monitor_forget_errors(dispatcher->monitor);
+    memset(admin->acl->log.denials, 0, sizeof admin->acl->log.denials);
+    metrics_reset_counters(admin->metrics);
     reply_ok(call->reply);
 }
 

@@ -1,6 +1,7 @@
 /* INFO: picks sections and puts them in Redis's order. */
 #include "server/base/memory.h"
-#include "server/commands/admin_families.h"
+#include "server/commands/admin.h"
+#include "server/commands/families.h"
 
 static const char *const usual_order[] = {
     "Server", "Clients", "Memory",       "Persistence", "Stats",   "Replication",
@@ -18,13 +19,13 @@ static bool is_wanted(const struct call *call, const char *title) {
     return call->argc == 1 && by_default;
 }
 
-/* `written` has a flag for each of the dispatcher's sections. */
+/* `written` has a flag for each of the registry's sections. */
 static void write_section(const struct call *call, const char *title, bool *written,
                           struct buffer *out) {
     if (!is_wanted(call, title)) return;
     bool has_title = false;
-    for (size_t i = 0; i < call->dispatcher->section_count; i++) {
-        const struct info_section *section = &call->dispatcher->sections[i];
+    for (size_t i = 0; i < admin_of(call)->registry->section_count; i++) {
+        const struct info_section *section = &admin_of(call)->registry->sections[i];
         if (written[i] || strcmp(section->title, title) != 0) continue;
         if (!has_title) buffer_printf(out, "%s# %s\r\n", out->len > 0 ? "\r\n" : "", title);
         has_title = written[i] = true;
@@ -38,12 +39,12 @@ static void cmd_info(struct call *call) {
         reply_error(call->reply, "ERR INFO takes at most %d sections", MOST_SECTIONS);
         return;
     }
-    bool written[DISPATCHER_MAX_SECTIONS] = {0};
+    bool written[REGISTRY_MAX_SECTIONS] = {0};
     struct buffer text = EMPTY_BUFFER;
     for (size_t i = 0; i < sizeof usual_order / sizeof *usual_order; i++)
         write_section(call, usual_order[i], written, &text);
-    for (size_t i = 0; i < call->dispatcher->section_count; i++)
-        write_section(call, call->dispatcher->sections[i].title, written, &text);
+    for (size_t i = 0; i < admin_of(call)->registry->section_count; i++)
+        write_section(call, admin_of(call)->registry->sections[i].title, written, &text);
     call_finish_buffer(call, &text, reply_text);
 }
 

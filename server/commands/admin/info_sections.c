@@ -12,7 +12,6 @@
 #include "server/base/clock.h"
 #include "server/base/memory.h"
 #include "server/base/random.h"
-#include "server/commands/admin_families.h"
 #include "server/config/setting.h"
 #include "server/dispatch/metrics.h"
 
@@ -42,7 +41,7 @@ static void write_size(struct buffer *out, const char *name, uint64_t bytes) {
 
 static void write_server(void *context, struct buffer *out) {
     const struct vitals *vitals = context;
-    const struct settings *settings = vitals->dispatcher->settings;
+    const struct settings *settings = config_settings(vitals->admin->config);
     uint64_t uptime = (uint64_t)(clock_steady_us() - vitals->started_us) / 1000000;
     struct utsname system = {0};
     uname(&system);
@@ -61,37 +60,37 @@ static void write_server(void *context, struct buffer *out) {
     write_number(out, "uptime_in_seconds", uptime);
     write_number(out, "uptime_in_days", uptime / 86400);
     write_text(out, "executable", executable);
-    write_text(out, "config_file", config_path(vitals->config));
+    write_text(out, "config_file", config_path(vitals->admin->config));
 }
 
-static size_t count_sessions(const struct dispatcher *dispatcher, unsigned flag) {
+static size_t count_sessions(const struct admin *admin, unsigned flag) {
     size_t count = 0;
-    LIST_FOR_EACH(link, &dispatcher->sessions)
+    LIST_FOR_EACH(link, &admin->sessions->clients)
         count += (CONTAINER_OF(link, struct session, link)->flags & flag) != 0;
     return count;
 }
 
 static void write_clients(void *context, struct buffer *out) {
-    const struct dispatcher *dispatcher = ((struct vitals *)context)->dispatcher;
+    const struct admin *admin = ((struct vitals *)context)->admin;
     size_t most_unread = 0, most_unsent = 0;
-    LIST_FOR_EACH(link, &dispatcher->sessions) {
+    LIST_FOR_EACH(link, &admin->sessions->clients) {
         const struct session *session = CONTAINER_OF(link, struct session, link);
         size_t unread = session->host->unread(session), unsent = session->host->unsent(session);
         if (unread > most_unread) most_unread = unread;
         if (unsent > most_unsent) most_unsent = unsent;
     }
     write_number(out, "connected_clients",
-                 dispatcher->session_count - count_sessions(dispatcher, SESSION_REPLICA));
-    write_number(out, "maxclients", (uint64_t)dispatcher->settings->maxclients);
+                 admin->sessions->count - count_sessions(admin, SESSION_REPLICA));
+    write_number(out, "maxclients", (uint64_t)config_settings(admin->config)->maxclients);
     write_number(out, "client_recent_max_input_buffer", most_unread);
     write_number(out, "client_recent_max_output_buffer", most_unsent);
-    write_number(out, "blocked_clients", count_sessions(dispatcher, SESSION_BLOCKED));
-    write_number(out, "pubsub_clients", count_sessions(dispatcher, SESSION_SUBSCRIBED));
+    write_number(out, "blocked_clients", count_sessions(admin, SESSION_BLOCKED));
+    write_number(out, "pubsub_clients", count_sessions(admin, SESSION_SUBSCRIBED));
 }
 
 static void write_memory(void *context, struct buffer *out) {
     const struct vitals *vitals = context;
-    const struct settings *settings = vitals->dispatcher->settings;
+    const struct settings *settings = config_settings(vitals->admin->config);
     size_t used = memory_used(), resident = memory_resident(), peak = memory_peak();
     write_size(out, "used_memory", used);
     write_size(out, "used_memory_rss", resident);
@@ -111,7 +110,7 @@ static double per_second(uint64_t then, uint64_t now, int64_t micros) {
 
 static void write_rates(const struct vitals *vitals, struct buffer *out) {
     const struct traffic_sample *sample = &vitals->samples[vitals->oldest_sample];
-    const struct traffic_stats *then = &sample->stats, *now = &vitals->dispatcher->stats;
+    const struct traffic_stats *then = &sample->stats, *now = &vitals->admin->metrics->traffic;
     int64_t micros = clock_steady_us() - sample->time_us;
     buffer_printf(out,
                   "instantaneous_ops_per_sec:%.0f\r\ninstantaneous_input_kbps:%.2f\r\n"
@@ -123,9 +122,9 @@ static void write_rates(const struct vitals *vitals, struct buffer *out) {
 
 static void write_stats(void *context, struct buffer *out) {
     const struct vitals *vitals = context;
-    const struct traffic_stats *traffic = &vitals->dispatcher->stats;
-    const struct keyspace_stats *keys = keyspace_stats(vitals->dispatcher->keyspace);
-    const uint64_t *denials = vitals->dispatcher->acl->log.denials;
+    const struct traffic_stats *traffic = &vitals->admin->metrics->traffic;
+    const struct keyspace_stats *keys = keyspace_stats(vitals->admin->keyspace);
+    const uint64_t *denials = vitals->admin->acl->log.denials;
     write_number(out, "total_connections_received", traffic->connections);
     write_number(out, "total_commands_processed", traffic->commands);
     write_number(out, "total_net_input_bytes", traffic->input_bytes);
@@ -168,21 +167,21 @@ static void write_modules(void *context, struct buffer *out) {
 }
 
 static void write_commandstats(void *context, struct buffer *out) {
-    const struct dispatcher *dispatcher = ((struct vitals *)context)->dispatcher;
-    for (size_t id = 0; id < dispatcher->command_count; id++) {
-        const struct command_stats *stats = &dispatcher->commands[id].stats;
+    const struct admin *admin = ((struct vitals *)context)->admin;
+    for (size_t id = 0; id < admin->registry->command_count; id++) {
+        const struct command_stats *stats = &admin->registry->commands[id].stats;
         if (stats->calls == 0 && stats->rejected == 0) continue;
         buffer_printf(out,
                       "cmdstat_%s:calls=%" PRIu64 ",usec=%" PRIu64 ",usec_per_call=%.2f,"
                       "rejected_calls=%" PRIu64 ",failed_calls=%" PRIu64 "\r\n",
-                      dispatcher->commands[id].row.name, stats->calls, stats->micros,
+                      admin->registry->commands[id].row.name, stats->calls, stats->micros,
                       stats->calls ? (double)stats->micros / (double)stats->calls : 0,
                       stats->rejected, stats->failed);
     }
 }
 
 static void write_errorstats(void *context, struct buffer *out) {
-    monitor_write_errors(((struct vitals *)context)->dispatcher->monitor, out);
+    metrics_write_errors(((struct vitals *)context)->admin->metrics, out);
 }
 
 static void write_cluster(void *context, struct buffer *out) {
@@ -204,7 +203,7 @@ static double average_ttl(const struct keyspace *keyspace, unsigned db, size_t e
 }
 
 static void write_keyspace(void *context, struct buffer *out) {
-    const struct keyspace *keyspace = ((struct vitals *)context)->dispatcher->keyspace;
+    const struct keyspace *keyspace = ((struct vitals *)context)->admin->keyspace;
     for (unsigned db = 0; db < keyspace_databases(keyspace); db++) {
         struct keyspace_counts counts = keyspace_counts(keyspace, db);
         if (counts.keys > 0)
@@ -215,13 +214,12 @@ static void write_keyspace(void *context, struct buffer *out) {
 
 void vitals_sample(struct vitals *vitals) {
     vitals->samples[vitals->oldest_sample] =
-        (struct traffic_sample){clock_steady_us(), vitals->dispatcher->stats};
+        (struct traffic_sample){clock_steady_us(), vitals->admin->metrics->traffic};
     vitals->oldest_sample = (vitals->oldest_sample + 1) % TRAFFIC_SAMPLES;
 }
 
-void vitals_start(struct vitals *vitals, struct dispatcher *dispatcher, const struct config *config,
-                  const struct pubsub *pubsub) {
-    *vitals = (struct vitals){dispatcher, config, pubsub, .started_us = clock_steady_us(),
+void vitals_start(struct vitals *vitals, const struct admin *admin, const struct pubsub *pubsub) {
+    *vitals = (struct vitals){admin, pubsub, .started_us = clock_steady_us(),
                               .startup_memory = memory_used()};
     random_hex(vitals->run_id, RUN_ID_DIGITS);
     for (size_t i = 0; i < TRAFFIC_SAMPLES; i++) vitals_sample(vitals);
@@ -238,5 +236,5 @@ void vitals_start(struct vitals *vitals, struct dispatcher *dispatcher, const st
         {"Keyspace", write_keyspace, vitals},
     };
     for (size_t i = 0; i < sizeof sections / sizeof *sections; i++)
-        dispatcher_add_info(dispatcher, sections[i]);
+        registry_add_info(admin->registry, sections[i]);
 }

@@ -2,14 +2,13 @@
  */
 #pragma once
 
-#include "server/config/config.h"
+#include "server/commands/admin.h"
 #include "server/dispatch/pubsub.h"
 
 enum { RUN_ID_DIGITS = 40, TRAFFIC_SAMPLES = 16 };
 
 struct vitals {
-    struct dispatcher *dispatcher;
-    const struct config *config;
+    const struct admin *admin;
     const struct pubsub *pubsub;
     char run_id[RUN_ID_DIGITS + 1];
     int64_t started_us;
@@ -21,8 +20,7 @@ struct vitals {
     size_t oldest_sample;
 };
 
-/* Adds the sections to the dispatcher. Everything passed must outlive its use. */
-void vitals_start(struct vitals *vitals, struct dispatcher *dispatcher, const struct config *config,
-                  const struct pubsub *pubsub);
+/* Adds the sections to the registry. Everything passed must outlive its use. */
+void vitals_start(struct vitals *vitals, const struct admin *admin, const struct pubsub *pubsub);
 /* Rates are measured over the last TRAFFIC_SAMPLES calls. */
 void vitals_sample(struct vitals *vitals);

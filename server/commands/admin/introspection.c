@@ -1,7 +1,8 @@
 /* COMMAND: the table of commands, as clients read it. */
 #include "server/base/glob.h"
+#include "server/commands/admin.h"
 #include "server/commands/admin/syntax.h"
-#include "server/commands/admin_families.h"
+#include "server/commands/families.h"
 #include "server/dispatch/categories.h"
 
 /* Each name brings a long reply. */
@@ -12,16 +13,16 @@ typedef void command_writer(struct call *call, const struct command_entry *comma
 /* The children of NULL are the commands proper. */
 static size_t count_children(const struct call *call, const struct command_entry *parent) {
     size_t count = 0;
-    for (size_t id = 0; id < call->dispatcher->command_count; id++)
-        count += call->dispatcher->commands[id].parent == parent;
+    for (size_t id = 0; id < admin_of(call)->registry->command_count; id++)
+        count += admin_of(call)->registry->commands[id].parent == parent;
     return count;
 }
 
 static void write_children(struct call *call, const struct command_entry *parent,
                            command_writer *write) {
-    for (size_t id = 0; id < call->dispatcher->command_count; id++)
-        if (call->dispatcher->commands[id].parent == parent)
-            write(call, &call->dispatcher->commands[id]);
+    for (size_t id = 0; id < admin_of(call)->registry->command_count; id++)
+        if (admin_of(call)->registry->commands[id].parent == parent)
+            write(call, &admin_of(call)->registry->commands[id]);
 }
 
 static void write_flags(struct reply *reply, const struct command *row) {
@@ -94,7 +95,8 @@ static void cmd_info(struct call *call) {
     reply_array(call->reply, call->argc > 2 ? call->argc - 2 : count_children(call, NULL));
     if (call->argc <= 2) write_children(call, NULL, write_info);
     for (size_t i = 2; i < call->argc; i++) {
-        const struct command_entry *command = dispatcher_find(call->dispatcher, call->argv[i]);
+        const struct command_entry *command =
+            registry_find(admin_of(call)->registry, call->argv[i]);
         if (command)
             write_info(call, command);
         else
@@ -106,11 +108,12 @@ static void cmd_docs(struct call *call) {
     if (!check_name_count(call)) return;
     size_t known = 0;
     for (size_t i = 2; i < call->argc; i++)
-        known += dispatcher_find(call->dispatcher, call->argv[i]) != NULL;
+        known += registry_find(admin_of(call)->registry, call->argv[i]) != NULL;
     reply_map(call->reply, call->argc > 2 ? known : count_children(call, NULL));
     if (call->argc == 2) write_children(call, NULL, write_docs);
     for (size_t i = 2; i < call->argc; i++) {
-        const struct command_entry *command = dispatcher_find(call->dispatcher, call->argv[i]);
+        const struct command_entry *command =
+            registry_find(admin_of(call)->registry, call->argv[i]);
         if (command) write_docs(call, command);
     }
 }
@@ -138,8 +141,8 @@ static void cmd_list(struct call *call) {
     }
     if (has_filter && !call_pattern(call, 4)) return;
     size_t start = call->reply->out.len, count = 0;
-    for (size_t id = 0; id < call->dispatcher->command_count; id++) {
-        const struct command_entry *command = &call->dispatcher->commands[id];
+    for (size_t id = 0; id < admin_of(call)->registry->command_count; id++) {
+        const struct command_entry *command = &admin_of(call)->registry->commands[id];
         if (!passes_filter(call, command)) continue;
         reply_string(call->reply, command->row.name);
         count++;
@@ -150,7 +153,7 @@ static void cmd_list(struct call *call) {
 static void cmd_getkeys(struct call *call) {
     const struct slice *argv = call->argv + 2;
     size_t argc = call->argc - 2;
-    const struct command_entry *command = dispatcher_resolve(call->dispatcher, argv, argc);
+    const struct command_entry *command = registry_resolve(admin_of(call)->registry, argv, argc);
     if (!command) {
         reply_error(call->reply, "ERR Invalid command specified");
     } else if (command->row.keys.first == 0 && command->row.keys.count_at == 0) {

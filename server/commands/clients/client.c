@@ -4,8 +4,9 @@
 #include "server/access/users.h"
 #include "server/base/clock.h"
 #include "server/base/memory.h"
-#include "server/commands/admin_families.h"
+#include "server/commands/admin.h"
 #include "server/commands/clients/client.h"
+#include "server/commands/families.h"
 #include "server/dispatch/pubsub.h"
 #include "server/dispatch/transaction.h"
 
@@ -34,55 +35,6 @@ bool client_set_label(struct call *call, char **label, struct slice text) {
     return true;
 }
 
-static const char *or_empty(const char *text) {
-    return text ? text : "";
-}
-
-static void write_flags(unsigned flags, struct buffer *out) {
-    static const struct {
-        unsigned flag;
-        char letter;
-    } letters[] = {{SESSION_REPLICA, 'S'},  {SESSION_UPSTREAM, 'M'}, {SESSION_SUBSCRIBED, 'P'},
-                   {SESSION_IN_MULTI, 'x'}, {SESSION_BLOCKED, 'b'},  {SESSION_CLOSING, 'c'}};
-    size_t start = out->len;
-    for (size_t i = 0; i < sizeof letters / sizeof *letters; i++)
-        if (flags & letters[i].flag) buffer_append(out, &letters[i].letter, 1);
-    if (out->len == start) buffer_append(out, "N", 1);
-}
-
-static int64_t seconds_since(int64_t then_ms) {
-    return (clock_unix_ms() - then_ms) / 1000;
-}
-
-void client_describe(const struct session *session, struct buffer *out) {
-    size_t unread = session->host ? session->host->unread(session) : 0;
-    size_t unsent = session->host ? session->host->unsent(session) : 0;
-    buffer_printf(
-        out,
-        "id=%" PRIu64 " addr=%s laddr=%s fd=%d name=%s age=%" PRId64 " idle=%" PRId64 " flags=",
-        session->id, session->address, session->local_address, session->fd, or_empty(session->name),
-        seconds_since(session->created_ms), seconds_since(session->active_ms));
-    write_flags(session->flags, out);
-    /* Clients' parsers insist on the fields that are always 0 here. */
-    buffer_printf(out,
-                  " db=%u sub=%zu psub=%zu ssub=0 multi=%" PRId64 " qbuf=%zu qbuf-free=0 argv-mem=0"
-                  " multi-mem=0 obl=0 oll=0 omem=%zu tot-mem=%zu events=%s cmd=%s user=%s redir=-1"
-                  " resp=%d lib-name=%s lib-ver=%s",
-                  session->db, pubsub_count(session, TOPIC_CHANNEL),
-                  pubsub_count(session, TOPIC_PATTERN), transaction_length(session), unread, unsent,
-                  sizeof *session + unread + session->reply.out.capacity, unsent ? "rw" : "r",
-                  session->last_command ? session->last_command->row.name : "NULL",
-                  session->user ? session->user->name : "", session->reply.version,
-                  or_empty(session->lib_name), or_empty(session->lib_version));
-}
-
-void client_disconnect(struct session *session, const struct session *caller) {
-    if (session == caller)
-        session->flags |= SESSION_CLOSING;
-    else
-        session_kill(session);
-}
-
 enum { ANY_TYPE = -1, TYPE_PRIMARY = CLIENT_CLASSES };
 
 /* Which clients a command means. Whatever is zero matches all. */
@@ -99,7 +51,8 @@ static bool is_selected(const struct selection *wanted, const struct session *se
     return session != wanted->spared && !(session->flags & SESSION_KILLED) &&
            (wanted->type == ANY_TYPE || wanted->type == type) &&
            (!wanted->id || (uint64_t)wanted->id == session->id) &&
-           (!wanted->least_age || seconds_since(session->created_ms) >= wanted->least_age) &&
+           (!wanted->least_age ||
+            (clock_unix_ms() - session->created_ms) / 1000 >= wanted->least_age) &&
            (!wanted->user || wanted->user == session->user) &&
            (!wanted->address.data || slice_equals(wanted->address, slice_of(session->address))) &&
            (!wanted->local_address.data ||
@@ -130,7 +83,7 @@ static bool parse_filter(struct call *call, struct slice name, struct slice valu
     if (slice_is(name, "id")) return parse_positive(call, value, "client-id", &out->id);
     if (slice_is(name, "maxage")) return parse_positive(call, value, "maxage", &out->least_age);
     if (slice_is(name, "user")) {
-        out->user = acl_users_find(&call->dispatcher->acl->users, value);
+        out->user = acl_users_find(&admin_of(call)->acl->users, value);
         if (!out->user) reply_error(call->reply, "ERR No such user '%.*s'", SLICE_PRINTF(value));
         return out->user != NULL;
     }
@@ -149,10 +102,10 @@ static bool parse_filter(struct call *call, struct slice name, struct slice valu
 
 static int64_t disconnect_selected(struct call *call, const struct selection *wanted) {
     int64_t count = 0;
-    LIST_FOR_EACH(link, &call->dispatcher->sessions) {
+    LIST_FOR_EACH(link, &admin_of(call)->sessions->clients) {
         struct session *session = CONTAINER_OF(link, struct session, link);
         if (!is_selected(wanted, session)) continue;
-        client_disconnect(session, call->session);
+        session_disconnect(session, call->session);
         count++;
     }
     return count;
@@ -201,10 +154,10 @@ static void cmd_list(struct call *call) {
         return;
     }
     struct buffer text = EMPTY_BUFFER;
-    LIST_FOR_EACH(link, &call->dispatcher->sessions) {
+    LIST_FOR_EACH(link, &admin_of(call)->sessions->clients) {
         const struct session *session = CONTAINER_OF(link, struct session, link);
         if (!is_selected(&wanted, session) || !is_listed(session->id, ids, id_count)) continue;
-        client_describe(session, &text);
+        session_describe(session, &text);
         buffer_append(&text, "\n", 1);
     }
     call_finish_buffer(call, &text, reply_text);
@@ -212,7 +165,7 @@ static void cmd_list(struct call *call) {
 
 static void cmd_info(struct call *call) {
     struct buffer text = EMPTY_BUFFER;
-    client_describe(call->session, &text);
+    session_describe(call->session, &text);
     buffer_append(&text, "\n", 1);
     call_finish_buffer(call, &text, reply_text);
 }

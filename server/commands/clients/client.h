@@ -1,4 +1,4 @@
-/* server/commands/clients/client.h: naming, describing and closing clients. */
+/* server/commands/clients/client.h: the names that a client gives itself. */
 #pragma once
 
 #include "server/dispatch/command.h"
@@ -9,8 +9,3 @@ enum { CLIENT_MAX_LABEL = 1024 };
 bool client_check_label(struct call *call, const char *what, struct slice text);
 /* Replaces *label; empty text makes it NULL. False, with an error replied, without memory. */
 bool client_set_label(struct call *call, char **label, struct slice text);
-
-/* Appends its line of CLIENT LIST, with no line end. */
-void client_describe(const struct session *session, struct buffer *out);
-/* At once, or after its reply if it is the caller. */
-void client_disconnect(struct session *session, const struct session *caller);

@@ -1,8 +1,9 @@
 /* What a client sends to open, check and leave a connection. */
 #include "server/access/users.h"
 #include "server/base/clock.h"
-#include "server/commands/admin_families.h"
+#include "server/commands/admin.h"
 #include "server/commands/clients/client.h"
+#include "server/commands/families.h"
 #include "server/dispatch/pubsub.h"
 #include "server/dispatch/transaction.h"
 
@@ -43,18 +44,19 @@ static void cmd_reset(struct call *call) {
     session->flags &= ~(unsigned)SESSION_SILENT;
     session->db = 0;
     session->reply.version = 2;
-    session->user = acl_initial_user(call->dispatcher->acl);
+    session->user = acl_initial_user(admin_of(call)->acl);
     reply_status(call->reply, "RESET");
 }
 
 static void cmd_auth(struct call *call) {
     if (call->argc > 3)
         call_fail_syntax(call);
-    else if (call->argc == 2 && call->dispatcher->acl->default_user->rules.nopass)
+    else if (call->argc == 2 && admin_of(call)->acl->default_user->rules.nopass)
         reply_error(call->reply, "ERR AUTH <password> called without any password configured for "
                                  "the default user. Are you sure your configuration is correct?");
-    else if (acl_authenticate(call, call->argc == 3 ? call->argv[1] : SLICE("default"),
-                              call->argv[call->argc - 1]))
+    else if (permission_log_in(admin_of(call)->acl, call,
+                               call->argc == 3 ? call->argv[1] : SLICE("default"),
+                               call->argv[call->argc - 1]))
         reply_ok(call->reply);
 }
 
@@ -124,7 +126,9 @@ static void reply_hello(struct call *call) {
 static void cmd_hello(struct call *call) {
     struct hello hello;
     if (!parse_hello(call, &hello)) return;
-    if (hello.login && !acl_authenticate(call, hello.login[0], hello.login[1])) return;
+    if (hello.login &&
+        !permission_log_in(admin_of(call)->acl, call, hello.login[0], hello.login[1]))
+        return;
     if (!call->session->user) {
         reply_error(call->reply,
                     "NOAUTH HELLO must be called with the client already authenticated, otherwise "

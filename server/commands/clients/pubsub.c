@@ -1,6 +1,7 @@
 #include "server/dispatch/pubsub.h"
 #include "server/base/glob.h"
-#include "server/commands/admin_families.h"
+#include "server/commands/admin.h"
+#include "server/commands/families.h"
 
 static bool check_name(struct call *call, size_t index) {
     if (call->argv[index].len <= PUBSUB_MAX_NAME) return true;

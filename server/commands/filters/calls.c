@@ -154,3 +154,9 @@ void filter_cmd_stats(struct call *call) {
     stat_integer(reply, "rebuild_advised", health.rebuild_capacity > 0);
     stat_integer(reply, "rebuild_capacity", health.rebuild_capacity);
 }
+
+bool call_check_whole(struct call *call, const struct filter *filter) {
+    if (!filter_is_loading(filter)) return true;
+    reply_error(call->reply, "ERR filter is only partly loaded");
+    return false;
+}

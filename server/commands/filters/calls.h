@@ -2,7 +2,7 @@
  * the row's variant is its filter_kind, with ONLY_ABSENT added for the NX commands. */
 #pragma once
 
-#include "server/commands/core_commands.h"
+#include "server/commands/families.h"
 #include "server/values/filter.h"
 
 enum { ONLY_ABSENT = 1 << 4 };
@@ -84,3 +84,6 @@ void filter_cmd_stats(struct call *call);
      .syntax = "key item", .summary = "Estimates how many copies of an item there are.",           \
      .prefetch = filter_cmd_prefetch}
 /* clang-format on */
+
+/* False, with an error replied, if the filter is only partly loaded. */
+bool call_check_whole(struct call *call, const struct filter *filter);

@@ -3,7 +3,8 @@
 #include "server/base/clock.h"
 #include "server/base/memory.h"
 #include "server/base/random.h"
-#include "server/commands/dump_commands.h"
+#include "server/commands/families.h"
+#include "server/commands/filters/calls.h"
 #include "server/values/filter.h"
 
 #define NOT_FOUND "ERR not found"
@@ -59,7 +60,7 @@ static void reply_next_chunk(struct call *call, struct entry *entry, int64_t ite
     reply_array(call->reply, 2);
     reply_integer(call->reply, status == CHUNK_OK ? chunk.iterator : 0);
     if (status == CHUNK_OK) {
-        uint8_t *room = dump_reply_room(call->reply, chunk.size);
+        uint8_t *room = reply_bulk_room(call->reply, chunk.size);
         if (room) chunk_write(filter, &chunk, room);
     } else if (kind_of(call) == FILTER_CUCKOO) {
         reply_null(call->reply);
@@ -81,7 +82,7 @@ static void cmd_scandump(struct call *call) {
         reply_error(call->reply, NOT_FOUND);
     else if (!numeric)
         reply_error(call->reply, "Second argument must be numeric");
-    else if (dump_check_whole(call, entry->value.filter))
+    else if (call_check_whole(call, entry->value.filter))
         reply_next_chunk(call, entry, iterator);
 }
 
@@ -145,17 +146,6 @@ static const struct command counting_rows[] = {
 static const struct command cuckoo_rows[] = {
     SCANDUMP_ROW("cf", FILTER_CUCKOO), LOADCHUNK_ROW("cf", FILTER_CUCKOO), {0}};
 
-static struct chunk_dumps dumps;
-
-void chunk_commands_register(struct dispatcher *dispatcher) {
-    static const struct command_family families[] = {
-        {"bloom", bloom_rows}, {"counting", counting_rows}, {"cuckoo", cuckoo_rows}};
-    dumps.mem = memory_for_work();
-    dumps.stamp = random_u64();
-    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
-        dispatcher_register(dispatcher, &families[i], &dumps);
-}
-
-void chunk_commands_release(void) {
-    chunk_dumps_release(&dumps);
-}
+const struct command_family bloom_chunk_commands = {"bloom", bloom_rows};
+const struct command_family counting_chunk_commands = {"counting", counting_rows};
+const struct command_family cuckoo_chunk_commands = {"cuckoo", cuckoo_rows};

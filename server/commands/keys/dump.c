@@ -1,24 +1,9 @@
 /* DUMP and RESTORE. */
-#include "server/commands/dump_commands.h"
+#include "server/commands/families.h"
 
 #include "server/base/memory.h"
+#include "server/commands/filters/calls.h"
 #include "server/values/rdb.h"
-
-bool dump_check_whole(struct call *call, const struct filter *filter) {
-    if (!filter_is_loading(filter)) return true;
-    reply_error(call->reply, "ERR filter is only partly loaded");
-    return false;
-}
-
-uint8_t *dump_reply_room(struct reply *reply, size_t size) {
-    if (reply->limit > 0 && reply->out.len > reply->limit) reply->out.failed = true;
-    buffer_printf(&reply->out, "$%zu\r\n", size);
-    char *room = reply->out.failed ? NULL : buffer_reserve(&reply->out, size + 2);
-    if (!room) return NULL;
-    reply->out.len += size;
-    buffer_append(&reply->out, "\r\n", 2);
-    return (uint8_t *)room;
-}
 
 static size_t write_payload(const struct value *value, uint8_t *out) {
     struct rdb_writer writer = {out, 0};
@@ -35,13 +20,13 @@ static void cmd_dump(struct call *call) {
     }
     const struct value *value = &entry->value;
     bool is_filter = value->type != &string_type && value->type != &hash_type;
-    if (is_filter && !dump_check_whole(call, value->filter)) return;
+    if (is_filter && !call_check_whole(call, value->filter)) return;
     size_t size = write_payload(value, NULL);
     if (is_filter && size > (uint64_t)call->settings->proto_max_bulk_len) {
         reply_error(call->reply, "ERR filter is larger than proto-max-bulk-len; use SCANDUMP");
         return;
     }
-    uint8_t *room = dump_reply_room(call->reply, size);
+    uint8_t *room = reply_bulk_room(call->reply, size);
     if (room) write_payload(value, room);
 }
 
@@ -155,8 +140,4 @@ static const struct command commands[] = {
     {0},
 };
 
-void dump_commands_register(struct dispatcher *dispatcher) {
-    static const struct command_family family = {"keyspace", commands};
-    dispatcher_register(dispatcher, &family, NULL);
-    chunk_commands_register(dispatcher);
-}
+const struct command_family dump_commands = {"keyspace", commands};

@@ -1,5 +1,5 @@
 /* The EXPIRE, TTL and PERSIST family. A row's variant is its time_form. */
-#include "server/commands/core_commands.h"
+#include "server/commands/families.h"
 
 enum condition { IF_NONE = 1, IF_SOME = 2, IF_LATER = 4, IF_SOONER = 8 };
 

@@ -1,8 +1,10 @@
 /* Commands on keys of any type. */
+#include "server/base/clock.h"
 #include "server/base/glob.h"
 #include "server/base/memory.h"
 #include "server/base/random.h"
-#include "server/commands/core_commands.h"
+#include "server/commands/families.h"
+#include "server/dispatch/deferred.h"
 
 static void cmd_del(struct call *call) {
     int64_t deleted = 0;
@@ -175,6 +177,17 @@ static void cmd_copy(struct call *call) {
     transfer_key(call, db, call->argv[2], replace, keyspace_copy);
 }
 
+static void free_flushed_keys(struct deferred_call *deferred, int64_t deadline_us) {
+    enum { KEYS_A_ROUND = 256 };
+    while (keyspace_free_flushed(deferred->call.keyspace, KEYS_A_ROUND)) {
+        if (clock_steady_us() < deadline_us) continue;
+        deferred_resume(deferred);
+        return;
+    }
+    reply_ok(deferred->call.reply);
+    deferred_finish(deferred);
+}
+
 enum { THIS_DATABASE, ALL_DATABASES };
 
 static void cmd_flush(struct call *call) {
@@ -188,7 +201,13 @@ static void cmd_flush(struct call *call) {
             keyspace_flush(call->keyspace, db);
     /* Whoever has seen the reply may count on the memory, unless they asked for ASYNC. */
     bool waits = call->session->host && (call->argc == 1 || slice_is(call->argv[1], "sync"));
-    if (waits && keyspace_is_freeing(call->keyspace)) call->session->flags |= SESSION_FLUSHING;
+    if (waits && call_may_defer(call) && keyspace_is_freeing(call->keyspace)) {
+        static const struct deferral kind = {sizeof(struct deferred_call), free_flushed_keys};
+        struct deferred_call *deferred = call_defer(call, &kind);
+        if (deferred) deferred_resume(deferred);
+        return;
+    }
+    if (waits) keyspace_free_flushed(call->keyspace, SIZE_MAX);
     reply_ok(call->reply);
 }
 

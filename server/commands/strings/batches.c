@@ -1,7 +1,7 @@
 /* The commands on several strings at once. */
 #include "server/base/memory.h"
+#include "server/commands/families.h"
 #include "server/commands/strings/access.h"
-#include "server/commands/value_commands.h"
 
 static void cmd_mget(struct call *call) {
     reply_array(call->reply, call->argc - 1);

@@ -1,7 +1,7 @@
 /* BITFIELD reads its arguments twice: once to check them and size the string, and once to act. So
  * it fails before its first write or not at all. */
+#include "server/commands/families.h"
 #include "server/commands/strings/access.h"
-#include "server/commands/value_commands.h"
 
 /* Holds any field plus any increment, and the nine bytes that a field can span. */
 __extension__ typedef __int128 wide;

@@ -1,7 +1,7 @@
 #include "server/base/memory.h"
+#include "server/commands/families.h"
 #include "server/commands/strings/access.h"
 #include "server/commands/strings/bits.h"
-#include "server/commands/value_commands.h"
 
 /* A key may be named again and again, so memory alone does not bound BITOP's work. */
 #define MOST_COMBINED_BYTES (UINT64_C(16) << 30)

@@ -1,7 +1,7 @@
 /* The INCR family. */
+#include "server/commands/families.h"
 #include "server/commands/strings/access.h"
 #include "server/commands/strings/arithmetic.h"
-#include "server/commands/value_commands.h"
 
 /* Keeps the expiry, and works in place unless the text gets shorter. */
 static bool store_counter(struct call *call, struct entry *entry, struct slice text) {

@@ -1,8 +1,8 @@
 #include <math.h>
 
 #include "server/base/glob.h"
+#include "server/commands/families.h"
 #include "server/commands/strings/arithmetic.h"
-#include "server/commands/value_commands.h"
 #include "server/values/hash.h"
 
 static bool find_hash(struct call *call, struct entry **entry) {

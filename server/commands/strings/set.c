@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "server/commands/families.h"
 #include "server/commands/strings/access.h"
-#include "server/commands/value_commands.h"
 
 static bool parse_deadline(struct call *call, size_t index, unsigned form, int64_t *out) {
     int64_t amount;

@@ -1,6 +1,6 @@
 /* Reading a string, and writing into one. */
+#include "server/commands/families.h"
 #include "server/commands/strings/access.h"
-#include "server/commands/value_commands.h"
 
 static void cmd_get(struct call *call) {
     struct entry *entry;

@@ -9,6 +9,7 @@
 #include "server/base/memory.h"
 #include "server/replication/redis/defaults.h"
 #include "server/replication/redis/stream.h"
+#include "server/values/types.h"
 
 enum { LOAD_STEP_SIZE = 256 << 10 };
 
@@ -24,7 +25,7 @@ struct arrival {
 };
 
 struct migration {
-    struct dispatcher *dispatcher;
+    const struct replication_needs *server;
     enum phase phase;
     struct error stop_cause;
     struct arrival arrival;
@@ -77,13 +78,13 @@ static void write_info(void *context, struct buffer *out) {
     buffer_printf(out, "\r\n");
 }
 
-struct migration *migration_create(struct dispatcher *dispatcher) {
+struct migration *migration_create(const struct replication_needs *server) {
     struct migration *migration = memory_allocate(sizeof *migration);
     if (!migration) return NULL;
-    migration->dispatcher = dispatcher;
+    migration->server = server;
     stream_init(&migration->stream);
-    mirror_open(&migration->mirror, dispatcher);
-    dispatcher_add_info(dispatcher, (struct info_section){"Migration", write_info, migration});
+    mirror_open(&migration->mirror, server);
+    registry_add_info(server->registry, (struct info_section){"Migration", write_info, migration});
     return migration;
 }
 
@@ -107,8 +108,7 @@ bool migration_set_defaults(struct migration *migration, const struct slice *pai
                             bool *changed, struct error *error) {
     struct filter_defaults defaults;
     *changed = true;
-    if (!source_defaults_read(pairs, count,
-                              &migration->dispatcher->settings->migration_source_defaults,
+    if (!source_defaults_read(pairs, count, &migration->server->settings->migration_source_defaults,
                               &defaults, error))
         return stop(migration, error);
     *changed = migration->phase != PHASE_FOLLOWING ||
@@ -123,14 +123,14 @@ bool migration_has_defaults(const struct migration *migration, const struct slic
     struct filter_defaults defaults;
     struct error unused;
     return source_defaults_read(pairs, count,
-                                &migration->dispatcher->settings->migration_source_defaults,
-                                &defaults, &unused) &&
+                                &migration->server->settings->migration_source_defaults, &defaults,
+                                &unused) &&
            source_defaults_equal(&defaults, &migration->mirror.defaults);
 }
 
 static bool fail_spool(struct migration *migration, struct error *error) {
     error_set(error, "cannot keep the source's snapshot in %s: %s",
-              migration->dispatcher->settings->dir, strerror(errno));
+              migration->server->settings->dir, strerror(errno));
     return stop(migration, error);
 }
 
@@ -150,7 +150,7 @@ bool migration_snapshot_begin(struct migration *migration, struct error *error) 
     discard_arrival(&migration->arrival);
     stream_reset(&migration->stream);
     migration->phase = PHASE_SYNCING;
-    migration->arrival.spool = open_spool(migration->dispatcher->settings->dir);
+    migration->arrival.spool = open_spool(migration->server->settings->dir);
     return migration->arrival.spool || fail_spool(migration, error);
 }
 
@@ -171,7 +171,7 @@ static bool note_skipped(void *context, const struct rdb_key *key, const char *t
 
 static bool begin_loading(struct arrival *arrival, unsigned databases, struct error *error) {
     if (fseek(arrival->spool, 0, SEEK_SET) != 0) return error_set(error, "%s", strerror(errno));
-    arrival->keyspace = keyspace_create(databases, NULL);
+    arrival->keyspace = keyspace_create(databases, NULL, value_type_by_id);
     if (!arrival->keyspace || !skipped_init(&arrival->skipped, databases))
         return error_set(error, "there is not enough memory");
     if (!import_begin(&arrival->import, arrival->keyspace, arrival->spool, arrival->size, true,
@@ -195,7 +195,7 @@ bool migration_snapshot_load(struct migration *migration, struct keyspace **load
     struct mirror *mirror = &migration->mirror;
     struct error cause;
     *loaded = NULL;
-    if (!load_step(arrival, keyspace_databases(migration->dispatcher->keyspace), &cause)) {
+    if (!load_step(arrival, keyspace_databases(migration->server->keyspace), &cause)) {
         error_set(error, "cannot load the source's snapshot: %s", cause.text);
         return stop(migration, error);
     }
@@ -215,8 +215,7 @@ bool migration_snapshot_load(struct migration *migration, struct keyspace **load
 bool migration_apply(struct migration *migration, struct slice input,
                      struct migration_progress *progress, struct error *error) {
     /* A script that is running must see its keys stand still. */
-    *progress =
-        (struct migration_progress){.more = migration->dispatcher->gates[GATE_BUSY] != NULL};
+    *progress = (struct migration_progress){.more = migration->server->journal->mid_command};
     if (migration->phase == PHASE_STOPPED) {
         *error = migration->stop_cause;
         return false;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "server/base/error.h"
-#include "server/dispatch/dispatcher.h"
+#include "server/replication/needs.h"
 
 /* Ask these one at a time, each as CONFIG GET <pattern>, before every PSYNC. */
 #define MIGRATION_CONFIG_PATTERNS                                                                  \
@@ -15,7 +15,7 @@
 struct migration;
 
 /* Once, at start-up: it adds an INFO section. NULL without memory. */
-struct migration *migration_create(struct dispatcher *dispatcher);
+struct migration *migration_create(const struct replication_needs *server);
 void migration_destroy(struct migration *migration); /* Accepts NULL. */
 /* Forgets the source. For when REPLICAOF names another, or none. */
 void migration_reset(struct migration *migration);

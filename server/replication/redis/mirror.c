@@ -17,15 +17,15 @@ struct order {
     struct error *cause;
 };
 
-void mirror_open(struct mirror *mirror, struct dispatcher *dispatcher) {
-    *mirror = (struct mirror){.dispatcher = dispatcher, .words = EMPTY_BUFFER};
-    dispatcher_open_session(dispatcher, &mirror->session, NULL);
+void mirror_open(struct mirror *mirror, const struct replication_needs *server) {
+    *mirror = (struct mirror){.server = server, .words = EMPTY_BUFFER};
+    sessions_open(server->sessions, &mirror->session, NULL);
     mirror->session.flags = SESSION_UPSTREAM;
     mirror->session.filter_defaults = &mirror->defaults;
 }
 
 void mirror_close(struct mirror *mirror) {
-    dispatcher_close_session(mirror->dispatcher, &mirror->session);
+    sessions_close(mirror->server->sessions, &mirror->session);
     skipped_release(&mirror->skipped);
     buffer_release(&mirror->words);
 }
@@ -35,12 +35,12 @@ static bool refuse(const struct order *order, const char *why) {
 }
 
 static struct entry *find_ours(const struct order *order, unsigned db, struct slice key) {
-    return keyspace_peek(order->mirror->dispatcher->keyspace, db, key);
+    return keyspace_peek(order->mirror->server->keyspace, db, key);
 }
 
 static void delete_ours(const struct order *order, unsigned db, struct slice key) {
     struct entry *entry = find_ours(order, db, key);
-    if (entry) keyspace_delete(order->mirror->dispatcher->keyspace, entry);
+    if (entry) keyspace_delete(order->mirror->server->keyspace, entry);
 }
 
 /* Redis streams an add that found its filter full, but never one that its table limit refused. */
@@ -68,7 +68,7 @@ static bool run(const struct order *order, const struct slice *argv, size_t argc
     struct session *session = &order->mirror->session;
     struct reply *reply = &session->reply;
     reply->out.len = reply->errors = 0;
-    dispatcher_run(order->mirror->dispatcher, session, &(struct request){argv, argc, 0}, 1);
+    dispatcher_run(order->mirror->server->dispatcher, session, &(struct request){argv, argc, 0}, 1);
     if (reply->out.failed) {
         buffer_release(&reply->out);
         return refuse(order, NO_MEMORY);
@@ -77,7 +77,7 @@ static bool run(const struct order *order, const struct slice *argv, size_t argc
 }
 
 static struct key_range keys_of(const struct order *order, const struct slice *argv, size_t argc) {
-    const struct command_entry *command = dispatcher_find(order->mirror->dispatcher, argv[0]);
+    const struct command_entry *command = registry_find(order->mirror->server->registry, argv[0]);
     return command ? command_key_range(&command->row, argv, argc) : (struct key_range){0, 0, 1};
 }
 
@@ -243,7 +243,7 @@ static bool parse_database(const struct order *order, size_t index, unsigned *ou
     if (index >= order->argc || !slice_to_integer(order->argv[index], &db) || db < 0)
         return refuse(order, MALFORMED);
     *out = (unsigned)db;
-    return db < keyspace_databases(order->mirror->dispatcher->keyspace) ||
+    return db < keyspace_databases(order->mirror->server->keyspace) ||
            refuse(order, "there is no such database here; raise the 'databases' setting");
 }
 
@@ -300,7 +300,7 @@ static bool restore(const struct order *order) {
 }
 
 static bool flush(const struct order *order) {
-    for (unsigned db = 0; db < keyspace_databases(order->mirror->dispatcher->keyspace); db++)
+    for (unsigned db = 0; db < keyspace_databases(order->mirror->server->keyspace); db++)
         if (db == order->db || slice_is(order->argv[0], "flushall"))
             skipped_flush(&order->mirror->skipped, db);
     return run(order, order->argv, 1);

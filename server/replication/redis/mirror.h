@@ -5,11 +5,11 @@
  * here, and a key that it needed but we lack is of a skipped type. */
 #pragma once
 
-#include "server/dispatch/dispatcher.h"
+#include "server/replication/needs.h"
 #include "server/replication/redis/skipped.h"
 
 struct mirror {
-    struct dispatcher *dispatcher;
+    const struct replication_needs *server;
     struct session session;
     struct filter_defaults defaults; /* The source's. */
     struct skipped skipped;          /* Must be set up before mirror_apply. */
@@ -17,7 +17,7 @@ struct mirror {
 };
 
 /* The struct must not move afterwards. */
-void mirror_open(struct mirror *mirror, struct dispatcher *dispatcher);
+void mirror_open(struct mirror *mirror, const struct replication_needs *server);
 void mirror_close(struct mirror *mirror);
 
 /* `argc` is above 0. On failure the error names the command, and the copy may differ. */

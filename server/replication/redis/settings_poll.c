@@ -28,7 +28,7 @@ static void ask(struct link *link) {
 static void on_connected(void *context) {
     struct link *link = context;
     const char *words[LOGIN_MOST_WORDS];
-    size_t count = handshake_login(link->dispatcher->settings, words);
+    size_t count = handshake_login(link->server->settings, words);
     if (count > 0) link_send_on(link, link->audit.dial, words, count);
     ask(link);
 }
@@ -74,7 +74,7 @@ static void on_failed(void *context, const char *why) {
 
 void audit_tick(struct link *link) {
     static const struct dial_events events = {on_connected, on_readable, on_failed};
-    const struct settings *settings = link->dispatcher->settings;
+    const struct settings *settings = link->server->settings;
     struct audit *audit = &link->audit;
     uint64_t now_ms = uv_now(link->loop);
     if (!audit->wanted || link->state < LINK_RECEIVING) return;

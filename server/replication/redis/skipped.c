@@ -1,6 +1,7 @@
 #include "server/replication/redis/skipped.h"
 
 #include "server/values/string.h"
+#include "server/values/types.h"
 
 /* Past this many in a database, a name is kept only if the copy's exactness may depend on it. */
 enum { MOST_KEPT_FOR_COUNTING = 1 << 20 };
@@ -8,7 +9,7 @@ enum { MOST_KEPT_FOR_COUNTING = 1 << 20 };
 enum { SOME_TIME = 1 };
 
 bool skipped_init(struct skipped *skipped, unsigned databases) {
-    *skipped = (struct skipped){.names = keyspace_create(databases, NULL)};
+    *skipped = (struct skipped){.names = keyspace_create(databases, NULL, value_type_by_id)};
     return skipped->names != NULL;
 }
 

@@ -35,7 +35,7 @@ size_t handshake_login(const struct settings *settings, const char **words) {
 
 void handshake_begin(struct link *link) {
     const char *words[LOGIN_MOST_WORDS];
-    size_t count = handshake_login(link->dispatcher->settings, words);
+    size_t count = handshake_login(link->server->settings, words);
     if (count > 0)
         ask(link, LINK_AUTHENTICATING, words, count);
     else
@@ -56,7 +56,7 @@ static bool describe(struct link *link, bool to_redis) {
     if (link->from_redis != to_redis && link->copy == COPY_CURRENT) link->copy = COPY_DATED;
     link->from_redis = to_redis;
 
-    const struct settings *settings = link->dispatcher->settings;
+    const struct settings *settings = link->server->settings;
     char port[INTEGER_TEXT_SIZE + 1];
     snprintf(port, sizeof port, "%" PRId64, announced_port(settings));
     const char *words[] = {"REPLCONF",

@@ -4,6 +4,7 @@
 #include "server/replication/redis/migration.h"
 #include "server/replication/replica/link.h"
 #include "server/storage/snapshot/loader.h"
+#include "server/values/types.h"
 
 enum { KEPT_RECORD_BYTES = 4 << 20 };
 
@@ -49,7 +50,8 @@ bool intake_begin(struct link *link) {
         link->redis_id.text[0] = '\0';
         return migration_snapshot_begin(link->migration, &error) || link_stop(link, &error);
     }
-    link->incoming = keyspace_create(keyspace_databases(link->dispatcher->keyspace), NULL);
+    link->incoming =
+        keyspace_create(keyspace_databases(link->server->keyspace), NULL, value_type_by_id);
     link->loader = link->incoming ? snapshot_loader_create(link->incoming) : NULL;
     return link->loader || link_fail(link, "out of memory");
 }
@@ -80,7 +82,7 @@ static bool receive_snapshot(struct link *link, struct slice *input) {
 
 static void adopt(struct link *link, struct keyspace *copy) {
     feeds_drop_all(link->feeds, "this server's data has been replaced");
-    LIST_FOR_EACH(item, &link->dispatcher->sessions) {
+    LIST_FOR_EACH(item, &link->server->sessions->clients) {
         uint64_t offset = CONTAINER_OF(item, struct session, link)->write_offset;
         if (offset > link->discarded_offset) link->discarded_offset = offset;
     }
@@ -124,7 +126,7 @@ static bool apply_commands(struct link *link, struct slice *input) {
     struct error error;
     if (!migration_apply(link->migration, *input, &progress, &error))
         return link_stop(link, &error);
-    journal_flush(link->dispatcher->journal);
+    journal_flush(link->server->journal);
     *input = (struct slice){input->data + progress.applied, input->len - progress.applied};
     /* Every advance is confirmed as soon as it is stored, which also answers GETACK. */
     link->redis_offset += progress.applied;
@@ -151,7 +153,7 @@ static const char *apply_records(struct link *link) {
         if (record.type != STREAM_BATCH) return "the primary's stream has an unknown record";
 
         struct slice batch = {record.payload, record.size};
-        enum value_status replayed = keyspace_replay(link->dispatcher->keyspace, batch);
+        enum value_status replayed = keyspace_replay(link->server->keyspace, batch);
         if (replayed != VALUE_OK) {
             link_disown_copy(link);
             return replay_complaint(replayed);
@@ -167,7 +169,7 @@ static bool apply_batches(struct link *link, struct slice *input) {
 
     link->relaying = true;
     const char *complaint = apply_records(link);
-    journal_flush(link->dispatcher->journal);
+    journal_flush(link->server->journal);
     link->relaying = false;
     if (complaint) return link_fail(link, "%s", complaint);
     if (link->records.start == link->records.end && link->records.capacity > KEPT_RECORD_BYTES)

@@ -17,7 +17,7 @@ enum {
 };
 
 static const struct primary_address *primary(const struct link *link) {
-    return &link->dispatcher->settings->replicaof;
+    return &link->server->settings->replicaof;
 }
 
 static void tell(const struct link *link, enum log_level level, const char *what, const char *why) {
@@ -30,17 +30,17 @@ static const char *reason_not_to_answer(const struct link *link) {
     if (link->state == LINK_STOPPED) return link->refusal;
     if (link->copy == COPY_NONE)
         return "LOADING This replica has no complete copy of its primary's data yet";
-    if (link->dispatcher->settings->replica_serve_stale_data) return NULL;
+    if (link->server->settings->replica_serve_stale_data) return NULL;
     return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
 }
 
 void link_set_gates(struct link *link) {
-    struct dispatcher *dispatcher = link->dispatcher;
+    const struct replication_needs *server = link->server;
     bool follows = link->state != LINK_NONE;
-    keyspace_set_follower(dispatcher->keyspace, follows);
-    dispatcher->gates[GATE_READ_ONLY] =
-        follows ? "READONLY You can't write against a read only replica." : NULL;
-    dispatcher->gates[GATE_NO_DATA] = reason_not_to_answer(link);
+    keyspace_set_follower(server->keyspace, follows);
+    gates_set(server->gates, GATE_READ_ONLY,
+              follows ? "READONLY You can't write against a read only replica." : NULL);
+    gates_set(server->gates, GATE_NO_DATA, reason_not_to_answer(link));
 }
 
 uint64_t link_offset(const struct link *link) {
@@ -133,7 +133,7 @@ static void send_confirmation(struct link *link) {
 }
 
 static bool copy_is_stored(const struct link *link) {
-    return !link->dispatcher->settings->appendonly || storage_adoption_is_saved(link->storage);
+    return !link->server->settings->appendonly || storage_adoption_is_saved(link->storage);
 }
 
 /* A Redis primary's other replicas could not follow. And a copy that is only in memory would go
@@ -143,7 +143,7 @@ bool link_is_promotable(const struct link *link) {
 }
 
 static bool pending_is_stored(const struct link *link) {
-    return link->dispatcher->journal->acknowledged >= link->pending_journal_offset &&
+    return link->server->journal->acknowledged >= link->pending_journal_offset &&
            copy_is_stored(link);
 }
 
@@ -153,7 +153,7 @@ static bool advance_confirmed(struct link *link) {
     while (link->confirmed != link_offset(link) && pending_is_stored(link)) {
         link->confirmed = link->pending;
         link->pending = link_offset(link);
-        link->pending_journal_offset = journal_offset(link->dispatcher->journal);
+        link->pending_journal_offset = journal_offset(link->server->journal);
     }
     return link->confirmed != before;
 }
@@ -182,7 +182,7 @@ static void on_step(uv_idle_t *handle);
 
 static void work(struct link *link) {
     /* The history must be up to date first, and a stray change in it ends the connection. */
-    journal_flush(link->dispatcher->journal);
+    journal_flush(link->server->journal);
     if (!link->dial) return;
     link->has_more = false;
     struct slice input = buffer_slice(&link->input);
@@ -246,8 +246,7 @@ void link_tick(struct link *link) {
     if (link->state == LINK_STREAMING && now_ms - link->changed_ms > STABLE_MS)
         link->full_syncs = 0;
 
-    if ((now_ms - link->heard_ms) / SECOND_MS >
-        (uint64_t)link->dispatcher->settings->repl_timeout) {
+    if ((now_ms - link->heard_ms) / SECOND_MS > (uint64_t)link->server->settings->repl_timeout) {
         link_fail(link, "the primary has been silent for repl-timeout");
     } else if (now_ms - link->spoke_ms >= SECOND_MS && link->state == LINK_STREAMING) {
         send_confirmation(link);
@@ -301,5 +300,5 @@ void link_init(struct link *link) {
 
 void link_release(struct link *link) {
     disconnect(link, LINK_STOPPED);
-    link->dispatcher->gates[GATE_NO_DATA] = NULL;
+    gates_set(link->server->gates, GATE_NO_DATA, NULL);
 }

@@ -5,8 +5,8 @@
 
 #include "persistence/record.h"
 #include "server/base/error.h"
-#include "server/dispatch/dispatcher.h"
 #include "server/net/dialer.h"
+#include "server/replication/needs.h"
 #include "server/replication/primary/feeds.h"
 
 enum link_state {
@@ -45,7 +45,7 @@ struct audit {
 /* Fill in the first six fields and zero the rest, then call link_init. */
 struct link {
     uv_loop_t *loop;
-    struct dispatcher *dispatcher;
+    const struct replication_needs *server;
     struct storage *storage;
     struct dialer *dialer;
     struct feeds *feeds;

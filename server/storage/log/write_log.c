@@ -31,7 +31,7 @@ static void clear_error(struct write_log *log) {
     log->error = 0;
 }
 
-static void run_retirement(struct job *job) {
+static void run_retirement(struct task *job) {
     struct log_file *file = CONTAINER_OF(job, struct log_file, job);
     struct disk *disk = file->log->disk;
     struct log_name name = log_name_of(file->identity.number);
@@ -39,10 +39,10 @@ static void run_retirement(struct job *job) {
     disk_close(disk, &file->file);
 }
 
-static void finish_retirement(struct job *job);
+static void finish_retirement(struct task *job);
 
 static void retire(struct write_log *log, struct log_file *file) {
-    file->job = (struct job){.run = run_retirement, .done = finish_retirement};
+    file->job = (struct task){.run = run_retirement, .done = finish_retirement};
     file->log = log;
     file->epoch = log->epoch;
     worker_submit(log->worker, &file->job);
@@ -102,7 +102,7 @@ static bool append_anchor(struct write_log *log) {
     return append_record(log, (struct record){RECORD_TYPE_ANCHOR, &databases, sizeof databases});
 }
 
-static void finish_retirement(struct job *job) {
+static void finish_retirement(struct task *job) {
     struct log_file *file = CONTAINER_OF(job, struct log_file, job);
     struct write_log *log = file->log;
     if (!file->discard && file->epoch == log->epoch) {
@@ -123,7 +123,7 @@ static bool is_removed(struct disk *disk, uint64_t number) {
     return status == ENOENT;
 }
 
-static void run_sync(struct job *job) {
+static void run_sync(struct task *job) {
     struct write_log *log = CONTAINER_OF(job, struct write_log, sync.job);
     log->sync.status = log->disk->sync(log->disk, log->sync.file);
     log->sync.removed = is_removed(log->disk, log->sync.number);
@@ -147,7 +147,7 @@ static void sync_if_due(struct write_log *log) {
         start_sync(log);
 }
 
-static void finish_sync(struct job *job) {
+static void finish_sync(struct task *job) {
     struct write_log *log = CONTAINER_OF(job, struct write_log, sync.job);
     log->sync.running = false;
     if (log->sync.epoch == log->epoch) {
@@ -170,7 +170,7 @@ static void follow_settings(struct write_log *log) {
 }
 
 void write_log_start(struct write_log *log, struct log_file *file) {
-    log->sync.job = (struct job){.run = run_sync, .done = finish_sync};
+    log->sync.job = (struct task){.run = run_sync, .done = finish_sync};
     log->written = log->synced = log->journal->flushed;
     log->file = file;
     log->state = file ? WRITE_LOG_ATTACHED : WRITE_LOG_OFF;

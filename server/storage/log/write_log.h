@@ -14,7 +14,7 @@ struct log_file {
     uint64_t size;
 
     /* For its last job, which closes it. */
-    struct job job;
+    struct task job;
     struct write_log *log;
     uint64_t epoch, successor;
     bool discard;
@@ -44,7 +44,7 @@ struct write_log {
     int64_t failing_since_us;
 
     struct {
-        struct job job;
+        struct task job;
         bool running, removed;
         int file, status;
         uint64_t number, epoch, offset;

@@ -11,6 +11,7 @@
 #include "server/storage/recovery/recovery.h"
 #include "server/storage/recovery/salvage.h"
 #include "server/storage/state.h"
+#include "server/values/types.h"
 
 enum { MOST_DATABASES = UINT16_MAX, DEFAULT_DATABASES = 16 };
 
@@ -42,8 +43,8 @@ static bool list_files(const struct recovery *recovery, struct inspection *out) 
 /* Reads the folder again from the start, stepping over what is damaged. */
 static bool salvage(struct recovery *recovery, struct inspection *out, struct error *error) {
     keyspace_destroy(out->keyspace);
-    out->keyspace = keyspace_create(MOST_DATABASES, NULL);
-    out->harmed = keyspace_create(MOST_DATABASES, NULL);
+    out->keyspace = keyspace_create(MOST_DATABASES, NULL, value_type_by_id);
+    out->harmed = keyspace_create(MOST_DATABASES, NULL, value_type_by_id);
     if (!out->keyspace || !out->harmed) return lack_memory(error);
     recovery_release(recovery);
     *recovery = (struct recovery){.disk = recovery->disk, .path = recovery->path};
@@ -54,7 +55,8 @@ static bool examine(struct recovery *recovery, struct inspection *out, struct er
     if (!recovery_list(recovery, error)) return false;
     if (!recovery->has_snapshot && recovery->logs.len == 0)
         return error_set(error, "%s holds no snapshot and no write log", recovery->path);
-    if (!(out->keyspace = keyspace_create(MOST_DATABASES, NULL))) return lack_memory(error);
+    if (!(out->keyspace = keyspace_create(MOST_DATABASES, NULL, value_type_by_id)))
+        return lack_memory(error);
     if (recovery_load_snapshot(recovery, out->keyspace, error) &&
         recovery_replay(recovery, out->keyspace, error)) {
         out->verdict = recovery_torn_bytes(recovery) > 0 ? VERDICT_TORN_TAIL : VERDICT_SOUND;

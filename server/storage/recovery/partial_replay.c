@@ -2,6 +2,7 @@
 
 #include "server/keyspace/internal.h"
 #include "server/values/string.h"
+#include "server/values/types.h"
 
 struct place {
     unsigned db;
@@ -22,7 +23,7 @@ static unsigned decode_database(const struct keyspace *keyspace, struct decoder 
 
 static enum value_status skip_value(struct decoder *in) {
     struct value value;
-    enum value_status status = value_read(in, &value);
+    enum value_status status = value_read(in, value_type_by_id, &value);
     if (status == VALUE_OK) value.type->release(&value);
     return status;
 }

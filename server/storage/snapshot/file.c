@@ -13,13 +13,13 @@
 enum { WRITE_BACK_SIZE = 1 << 20, SPARE_BLOCK_LIMIT = 1 << 20 };
 
 struct block {
-    struct job job;
+    struct task job;
     struct snapshot_file *snapshot;
     struct buffer bytes;
     int status;
 };
 
-static struct snapshot_file *owner_of(struct job *job) {
+static struct snapshot_file *owner_of(struct task *job) {
     return CONTAINER_OF(job, struct snapshot_file, job);
 }
 
@@ -28,7 +28,7 @@ static void free_block(struct block *block) {
     memory_free(block);
 }
 
-static void finish_job(struct job *job) {
+static void finish_job(struct task *job) {
     struct snapshot_file *snapshot = owner_of(job);
     snapshot->busy = false;
     if (snapshot->status == 0) snapshot->status = snapshot->worker_status;
@@ -38,9 +38,9 @@ static void finish_job(struct job *job) {
     list_init(&snapshot->spare_blocks);
 }
 
-static void start_job(struct snapshot_file *snapshot, void (*run)(struct job *job)) {
+static void start_job(struct snapshot_file *snapshot, void (*run)(struct task *job)) {
     snapshot->busy = true;
-    snapshot->job = (struct job){.run = run, .done = finish_job};
+    snapshot->job = (struct task){.run = run, .done = finish_job};
     worker_submit(snapshot->worker, &snapshot->job);
 }
 
@@ -49,7 +49,7 @@ void snapshot_file_init(struct snapshot_file *snapshot, struct disk *disk, struc
     list_init(&snapshot->spare_blocks);
 }
 
-static void run_preparation(struct job *job) {
+static void run_preparation(struct task *job) {
     struct snapshot_file *snapshot = owner_of(job);
     struct disk *disk = snapshot->disk;
     int status = disk->open(disk, SNAPSHOT_TEMPORARY_NAME, DISK_CREATE, &snapshot->file);
@@ -87,7 +87,7 @@ static int append_record(struct snapshot_file *snapshot, struct record record) {
     return disk->write_back(disk, snapshot->file, from, snapshot->written_back - from);
 }
 
-static void run_block(struct job *job) {
+static void run_block(struct task *job) {
     struct block *block = CONTAINER_OF(job, struct block, job);
     struct snapshot_file *snapshot = block->snapshot;
     if (snapshot->worker_status == 0)
@@ -96,7 +96,7 @@ static void run_block(struct job *job) {
     block->status = snapshot->worker_status;
 }
 
-static void finish_block(struct job *job) {
+static void finish_block(struct task *job) {
     struct block *block = CONTAINER_OF(job, struct block, job);
     struct snapshot_file *snapshot = block->snapshot;
     if (snapshot->status == 0) snapshot->status = block->status;
@@ -135,13 +135,13 @@ void snapshot_file_write(struct snapshot_file *snapshot, struct buffer *block) {
     worker_submit(snapshot->worker, &carrier->job);
 }
 
-static void run_abandonment(struct job *job) {
+static void run_abandonment(struct task *job) {
     struct snapshot_file *snapshot = owner_of(job);
     disk_close(snapshot->disk, &snapshot->file);
     snapshot->disk->remove(snapshot->disk, SNAPSHOT_TEMPORARY_NAME);
 }
 
-static void run_commit(struct job *job) {
+static void run_commit(struct task *job) {
     struct snapshot_file *snapshot = owner_of(job);
     struct disk *disk = snapshot->disk;
     struct record finish = {RECORD_TYPE_FINISH, &snapshot->keys, sizeof snapshot->keys};

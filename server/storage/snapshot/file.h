@@ -15,7 +15,7 @@ struct snapshot_file {
     struct log_file *next_log; /* Once prepared, for the caller to take. */
     uint64_t size;             /* Valid once committed. */
 
-    struct job job;
+    struct task job;
     struct list spare_blocks;
     uint64_t keys;
     /* The worker's own, while it has jobs. */

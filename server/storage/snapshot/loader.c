@@ -5,6 +5,7 @@
 #include "persistence/record.h"
 #include "server/base/memory.h"
 #include "server/storage/format.h"
+#include "server/values/types.h"
 
 struct stored_key {
     uint64_t db;
@@ -84,7 +85,7 @@ static enum value_status load_whole(struct snapshot_loader *loader, uint64_t ite
     struct stored_key key;
     if (!read_key(loader, item, in, &key)) return VALUE_BAD_DATA;
     struct value value;
-    enum value_status status = value_read(in, &value);
+    enum value_status status = value_read(in, value_type_by_id, &value);
     return status == VALUE_OK ? store(loader, &key, value) : status;
 }
 

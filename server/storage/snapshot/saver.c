@@ -8,8 +8,6 @@
 #include "server/base/memory.h"
 #include "server/base/random.h"
 
-enum { STEP_US = 500 };
-
 /* Bytes queued for the disk. Steps fill the queue to the target. Writes to what has not been
  * saved yet add to it; past the soft limit their replies are held, which slows their clients.
  * Only a burst from many clients at once, or one vast write, uses up the reserve too and waits. */
@@ -112,12 +110,11 @@ static bool has_failed(const struct saver *saver) {
     return saver->file.status != 0 || saver->encoder.block.failed;
 }
 
-static void write_some(struct saver *saver) {
-    int64_t deadline = clock_steady_us() + STEP_US;
+static void write_some(struct saver *saver, int64_t deadline_us) {
     bool complete = false;
     while (!complete && !has_failed(saver) && saver->file.queued < QUEUE_TARGET) {
         complete = snapshot_encoder_step(&saver->encoder);
-        if (clock_steady_us() >= deadline) break;
+        if (clock_steady_us() >= deadline_us) break;
     }
     if (has_failed(saver)) {
         abandon(saver, ENOMEM);
@@ -168,12 +165,12 @@ bool saver_has_work(const struct saver *saver) {
     return has_failed(saver) || saver->file.queued < QUEUE_TARGET;
 }
 
-void saver_step(struct saver *saver) {
+void saver_step(struct saver *saver, int64_t deadline_us) {
     if (!saver_has_work(saver)) return;
     switch (saver->phase) {
     case SAVER_IDLE: prepare(saver); break;
     case SAVER_PREPARING: cut(saver); break;
-    case SAVER_WRITING: write_some(saver); break;
+    case SAVER_WRITING: write_some(saver, deadline_us); break;
     case SAVER_ENDING: end(saver); break;
     }
 }
@@ -189,7 +186,7 @@ void saver_cancel(struct saver *saver) {
 void saver_run(struct saver *saver) {
     while (saver_is_active(saver)) {
         if (saver_has_work(saver))
-            saver_step(saver);
+            saver_step(saver, INT64_MAX);
         else
             worker_wait(saver->file.worker);
     }

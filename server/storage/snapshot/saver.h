@@ -37,8 +37,8 @@ void saver_init(struct saver *saver, struct keyspace *keyspace, struct journal *
 bool saver_is_active(const struct saver *saver);
 /* Whether saver_step would do something now. */
 bool saver_has_work(const struct saver *saver);
-/* Works for about half a millisecond. Never call it from inside a command. */
-void saver_step(struct saver *saver);
+/* Works until about `deadline_us`. Never call it from inside a command. */
+void saver_step(struct saver *saver, int64_t deadline_us);
 /* Whether writes are copying bytes faster than the disk takes them. */
 bool saver_is_behind(const struct saver *saver);
 

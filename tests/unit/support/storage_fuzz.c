@@ -5,6 +5,7 @@
 #include "server/base/memory.h"
 #include "server/storage/format.h"
 #include "server/storage/recovery/salvage.h"
+#include "server/values/types.h"
 #include "tests/unit/support/fake_disk.h"
 
 enum { DATABASES = 16, LOG_ID = 77, LARGEST_BLOCK = 1 << 20 };
@@ -46,7 +47,7 @@ static void use_entry(void *context, struct entry *entry) {
     struct buffer stored = EMPTY_BUFFER;
     value_write(value, false, &stored);
     struct decoder in = decoder_of(buffer_slice(&stored));
-    enum value_status status = value_read(&in, &again);
+    enum value_status status = value_read(&in, value_type_by_id, &again);
     if (status == VALUE_BAD_DATA) abort();
     if (status == VALUE_OK) again.type->release(&again);
     buffer_release(&stored);
@@ -65,8 +66,8 @@ static void use_keyspace(const struct keyspace *keyspace) {
 static bool read_folder(struct disk *disk, bool salvaging) {
     struct error error;
     struct recovery recovery = {.disk = disk, .path = "data"};
-    struct inspection found = {.keyspace = keyspace_create(DATABASES, NULL),
-                               .harmed = keyspace_create(DATABASES, NULL)};
+    struct inspection found = {.keyspace = keyspace_create(DATABASES, NULL, value_type_by_id),
+                               .harmed = keyspace_create(DATABASES, NULL, value_type_by_id)};
     if (recovery_list(&recovery, &error) &&
         (salvaging ? salvage_folder(&recovery, &found, &error)
                    : recovery_load_snapshot(&recovery, found.keyspace, &error) &&

@@ -4,13 +4,10 @@
 #include <stdlib.h>
 
 #include "persistence/record.h"
-#include "server/access/acl.h"
 #include "server/base/clock.h"
 #include "server/base/log.h"
-#include "server/commands/core_commands.h"
-#include "server/commands/value_commands.h"
-#include "server/dispatch/metrics.h"
 #include "server/storage/recovery/recovery.h"
+#include "server/values/types.h"
 
 enum { DATABASES = 16, MOST_WORDS = 64, PATIENCE_US = 60 * 1000 * 1000 };
 
@@ -27,33 +24,25 @@ void rig_create(struct rig *rig, const char *settings) {
     *rig = (struct rig){.config = config_create()};
     uv_loop_init(&rig->loop);
     require(config_read_text(rig->config, "rig", slice_of(settings), &rig->error), rig->error.text);
-    journal_init(&rig->journal);
-    rig->keyspace = keyspace_create(DATABASES, &rig->journal);
-    rig->dispatcher = dispatcher_create(rig->keyspace, &rig->journal, config_settings(rig->config),
-                                        acl_create(), monitor_create());
-    core_commands_register(rig->dispatcher);
-    value_commands_register(rig->dispatcher);
-    dispatcher_open_session(rig->dispatcher, &rig->session, NULL);
+    require(core_open(&rig->core, &rig->loop, rig->config), "no memory");
+    sessions_open(&rig->core.sessions, &rig->session, NULL);
 }
 
 bool rig_open(struct rig *rig, struct fake_disk *disk) {
-    rig->storage =
-        storage_open_disk(&rig->loop, rig->dispatcher, fake_disk_interface(disk), &rig->error);
+    struct storage_needs needs = core_for_storage(&rig->core);
+    rig->storage = storage_open_disk(&needs, fake_disk_interface(disk), &rig->error);
     /* Ticks come every millisecond, so that a test does not wait for them. */
     if (rig->storage) uv_timer_set_repeat(&rig->storage->ticker, 1);
     return rig->storage != NULL;
 }
 
 void rig_destroy(struct rig *rig) {
+    sessions_close(&rig->core.sessions, &rig->session);
     storage_close(rig->storage);
+    core_stop(&rig->core);
     uv_run(&rig->loop, UV_RUN_DEFAULT);
     require(uv_loop_close(&rig->loop) == 0, "a handle is left open");
-    dispatcher_close_session(rig->dispatcher, &rig->session);
-    acl_destroy(rig->dispatcher->acl);
-    monitor_destroy(rig->dispatcher->monitor);
-    dispatcher_destroy(rig->dispatcher);
-    keyspace_destroy(rig->keyspace);
-    journal_release(&rig->journal);
+    core_release(&rig->core);
     config_destroy(rig->config);
 }
 
@@ -69,7 +58,7 @@ const char *rig_run(struct rig *rig, const char *format, ...) {
     struct buffer *out = &rig->session.reply.out;
     out->len = 0;
     out->failed = false;
-    dispatcher_run(rig->dispatcher, &rig->session, &request, 1);
+    dispatcher_run(rig->core.dispatcher, &rig->session, &request, 1);
     buffer_append(out, "", 1);
     return out->failed ? "-no memory for the reply" : out->data;
 }
@@ -81,13 +70,13 @@ void rig_set(struct rig *rig, const char *name, const char *value) {
 }
 
 void rig_turn(struct rig *rig, bool wait) {
-    journal_flush(&rig->journal);
+    journal_flush(&rig->core.journal);
     if (wait && rig->storage->saver.failures_in_a_row > 0) rig->storage->saver.ended_us = 0;
     uv_run(&rig->loop, wait ? UV_RUN_ONCE : UV_RUN_NOWAIT);
 }
 
 bool rig_is_acknowledged(const struct rig *rig) {
-    return rig->journal.acknowledged == journal_offset(&rig->journal);
+    return rig->core.journal.acknowledged == journal_offset(&rig->core.journal);
 }
 
 static bool is_settled(const struct rig *rig) {
@@ -95,7 +84,7 @@ static bool is_settled(const struct rig *rig) {
     enum write_log_state wanted =
         storage->log.settings->appendonly ? WRITE_LOG_ATTACHED : WRITE_LOG_OFF;
     return rig_is_acknowledged(rig) && !saver_is_active(&storage->saver) &&
-           storage->log.state == wanted && !rig->dispatcher->gates[GATE_LOG_FAILING];
+           storage->log.state == wanted && !gates_get(&rig->core.gates, GATE_LOG_FAILING);
 }
 
 void rig_settle(struct rig *rig) {
@@ -141,7 +130,7 @@ uint64_t keyspace_digest(struct keyspace *keyspace) {
 }
 
 bool disk_digest(struct fake_disk *disk, uint64_t *digest, struct error *error) {
-    struct keyspace *keyspace = keyspace_create(DATABASES, NULL);
+    struct keyspace *keyspace = keyspace_create(DATABASES, NULL, value_type_by_id);
     struct recovery recovery = {.disk = fake_disk_interface(disk), .path = "data"};
     bool loaded = recovery_list(&recovery, error) &&
                   recovery_load_snapshot(&recovery, keyspace, error) &&

@@ -1,6 +1,7 @@
 /* A server without its network: commands, the keyspace and storage, on a fake disk. */
 #pragma once
 
+#include "server/service/core.h"
 #include "server/storage/state.h"
 #include "tests/unit/support/dice.h"
 #include "tests/unit/support/fake_disk.h"
@@ -8,9 +9,7 @@
 struct rig {
     uv_loop_t loop;
     struct config *config;
-    struct journal journal;
-    struct keyspace *keyspace;
-    struct dispatcher *dispatcher;
+    struct core core;
     struct session session;
     struct storage *storage; /* NULL until rig_open succeeds. */
     struct error error;

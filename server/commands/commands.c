@@ -1,0 +1,76 @@
+#include "server/commands/commands.h"
+
+#include "filters/dump/chunks.h"
+#include "server/base/memory.h"
+#include "server/base/random.h"
+#include "server/commands/admin/info_sections.h"
+#include "server/commands/families.h"
+
+struct commands {
+    struct admin admin;
+    struct chunk_dumps dumps;
+    struct pubsub pubsub;
+    struct vitals vitals;
+};
+
+static void register_families(struct commands *commands) {
+    const struct {
+        const struct command_family *family;
+        void *context;
+    } families[] = {
+        {&bloom_commands},
+        {&bloom_upkeep_commands},
+        {&counting_commands},
+        {&cuckoo_commands},
+        {&key_commands},
+        {&expiry_commands},
+        {&dump_commands},
+        {&memory_commands},
+        {&string_set_commands},
+        {&string_commands},
+        {&string_batch_commands},
+        {&counter_commands},
+        {&bitmap_commands},
+        {&bitfield_commands},
+        {&hash_commands},
+        {&transaction_commands},
+        {&bloom_chunk_commands, &commands->dumps},
+        {&counting_chunk_commands, &commands->dumps},
+        {&cuckoo_chunk_commands, &commands->dumps},
+        {&pubsub_commands, &commands->pubsub},
+        {&connection_commands, &commands->admin},
+        {&identity_commands, &commands->admin},
+        {&client_commands, &commands->admin},
+        {&introspection_commands, &commands->admin},
+        {&info_commands, &commands->admin},
+        {&slowlog_commands, &commands->admin},
+        {&acl_commands, &commands->admin},
+        {&config_commands, &commands->admin},
+    };
+    for (size_t i = 0; i < sizeof families / sizeof *families; i++)
+        registry_add(commands->admin.registry, families[i].family, families[i].context);
+}
+
+struct commands *commands_open(const struct admin *admin) {
+    struct commands *commands = memory_allocate(sizeof *commands);
+    if (!commands) return NULL;
+    commands->admin = *admin;
+    commands->dumps.mem = memory_for_work();
+    commands->dumps.stamp = random_u64();
+    pubsub_init(&commands->pubsub, config_settings(admin->config), &admin->metrics->traffic);
+    vitals_start(&commands->vitals, &commands->admin, &commands->pubsub);
+    register_families(commands);
+    return commands;
+}
+
+void commands_tick(struct commands *commands) {
+    vitals_sample(&commands->vitals);
+    pubsub_deliver_postponed(&commands->pubsub);
+}
+
+void commands_close(struct commands *commands) {
+    if (!commands) return;
+    pubsub_release(&commands->pubsub);
+    chunk_dumps_release(&commands->dumps);
+    memory_free(commands);
+}

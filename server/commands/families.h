@@ -1,0 +1,24 @@
+/* server/commands/families.h: every family of commands in this folder. commands.c registers them.
+ */
+#pragma once
+
+#include "server/dispatch/command.h"
+
+/* These need no context. */
+extern const struct command_family bloom_commands, bloom_upkeep_commands, counting_commands,
+    cuckoo_commands;
+extern const struct command_family key_commands, expiry_commands, dump_commands, memory_commands;
+extern const struct command_family string_set_commands, string_commands, string_batch_commands,
+    counter_commands, bitmap_commands, bitfield_commands, hash_commands;
+extern const struct command_family transaction_commands;
+
+/* Their context is a struct chunk_dumps. */
+extern const struct command_family bloom_chunk_commands, counting_chunk_commands,
+    cuckoo_chunk_commands;
+
+/* Its context is a struct pubsub. */
+extern const struct command_family pubsub_commands;
+
+/* Their context is a struct admin. */
+extern const struct command_family connection_commands, identity_commands, client_commands,
+    introspection_commands, info_commands, slowlog_commands, acl_commands, config_commands;

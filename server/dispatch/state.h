@@ -1,0 +1,8 @@
+/* server/dispatch/state.h: struct dispatcher, for the files of this folder only. */
+#pragma once
+
+#include "server/dispatch/dispatcher.h"
+
+struct dispatcher {
+    struct dispatcher_needs parts;
+};
