@@ -5,12 +5,27 @@
 enum { KEPT_CAPACITY = 4 << 20 };
 
 void journal_init(struct journal *journal) {
-    *journal = (struct journal){.batch = EMPTY_BUFFER};
+    *journal = (struct journal){.batch = EMPTY_BUFFER, .replicated = UINT64_MAX};
     list_init(&journal->subscribers);
 }
 
 void journal_release(struct journal *journal) {
     buffer_release(&journal->batch);
+}
+
+static void acknowledge(struct journal *journal) {
+    uint64_t safe = journal->logged < journal->replicated ? journal->logged : journal->replicated;
+    if (safe > journal->acknowledged) journal->acknowledged = safe;
+}
+
+void journal_set_logged(struct journal *journal, uint64_t offset) {
+    journal->logged = offset;
+    acknowledge(journal);
+}
+
+void journal_set_replicated(struct journal *journal, uint64_t offset) {
+    journal->replicated = offset;
+    acknowledge(journal);
 }
 
 void journal_flush(struct journal *journal) {

@@ -18,8 +18,11 @@ struct journal_subscriber {
 struct journal {
     struct buffer batch;
     uint64_t flushed;
-    /* Replies to writes up to here may be sent. The write log moves it, from any callback of the
-     * loop; a connection whose replies are held is not read from. */
+    /* How far the write log has kept its promise, and how far every replica that must be waited
+     * for has done the same. The second is UINT64_MAX when there is none. */
+    uint64_t logged, replicated;
+    /* Replies to writes up to here may be sent. It is the lower of the two above, except that it
+     * never moves back. A connection whose replies are held is not read from. */
     uint64_t acknowledged;
     uint64_t changes; /* Since start; for the save rules. */
     /* A busy script has paused in the middle while other clients are answered. The batch then holds
@@ -35,6 +38,10 @@ void journal_release(struct journal *journal);
 static inline uint64_t journal_offset(const struct journal *journal) {
     return journal->flushed + journal->batch.len + journal->batch.failed;
 }
+
+/* For storage and for replication, from any callback of the loop. */
+void journal_set_logged(struct journal *journal, uint64_t offset);
+void journal_set_replicated(struct journal *journal, uint64_t offset);
 
 /* Never call it from inside a command, which may be part of a transaction or a script. */
 void journal_flush(struct journal *journal);

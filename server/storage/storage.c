@@ -14,8 +14,8 @@ enum { TICK_MS = 100, SECOND_US = 1000 * 1000, RETRY_STEP_SECONDS = 5, RETRY_MOS
 static void settle(void *context) {
     struct storage *storage = context;
     uint64_t safe = write_log_safe_offset(&storage->log);
-    if (safe > storage->journal->acknowledged && !saver_is_behind(&storage->saver))
-        storage->journal->acknowledged = safe;
+    if (safe > storage->journal->logged && !saver_is_behind(&storage->saver))
+        journal_set_logged(storage->journal, safe);
 
     gates_set(storage->gates, GATE_LOG_FAILING, storage->log.error ? storage->refusal : NULL);
     if (storage->log.error)

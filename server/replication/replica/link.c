@@ -143,8 +143,7 @@ bool link_is_promotable(const struct link *link) {
 }
 
 static bool pending_is_stored(const struct link *link) {
-    return link->server->journal->acknowledged >= link->pending_journal_offset &&
-           copy_is_stored(link);
+    return link->server->journal->logged >= link->pending_journal_offset && copy_is_stored(link);
 }
 
 /* True if more has been stored since the last call. */
