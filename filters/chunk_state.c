@@ -171,8 +171,6 @@ enum filter_status transfer_replay(struct filter *filter, struct decoder *effect
 
 void transfer_encode(const struct filter *filter, struct encoder *encoder) {
     const struct filter_transfer *transfer = filter->transfer;
-    encode_uint(encoder, filter_is_loading(filter), 1);
-    if (!filter_is_loading(filter)) return;
     encode_uint(encoder, transfer->closed, 1);
     encode_uint(encoder, transfer->dump_id, 8);
     encode_uint(encoder, transfer->pass, 8);
@@ -200,9 +198,6 @@ static enum filter_status decode_ranges(struct filter *filter, struct decoder *d
 }
 
 enum filter_status transfer_decode(struct filter *filter, struct decoder *decoder) {
-    uint64_t loading = decode_uint(decoder, 1);
-    if (decoder->failed || loading > 1) return FILTER_BAD_DATA;
-    if (!loading) return FILTER_OK;
     struct filter_transfer *transfer = transfer_attach(filter);
     if (!transfer) return FILTER_NO_MEMORY;
     transfer->loading = true;

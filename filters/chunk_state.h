@@ -35,7 +35,7 @@ struct body_piece {
     bool closes;
 };
 
-/* For the generic layer. transfer_encode writes one byte unless the filter is loading. */
+/* The part of a header that only a loading filter has. */
 void transfer_encode(const struct filter *filter, struct encoder *encoder);
 enum filter_status transfer_decode(struct filter *filter, struct decoder *decoder);
 void transfer_release(struct filter *filter);

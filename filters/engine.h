@@ -29,6 +29,7 @@ struct filter {
      * before it, could together lack an item that was present throughout. Not stored. */
     uint32_t generation;
     uint8_t hash_size; /* 8 or 16: the bytes of a hash that matter. Set by the engine. */
+    bool incomplete;   /* See filter_is_incomplete. */
 };
 
 /* Stored in headers. */

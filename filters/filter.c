@@ -101,11 +101,23 @@ void filter_compact(struct filter *filter, struct filter_journal *journal) {
     effect_record(journal, EFFECT_COMPACT, NULL, 0);
 }
 
+bool filter_is_incomplete(const struct filter *filter) {
+    return filter->incomplete;
+}
+
+void filter_set_incomplete(struct filter *filter, bool incomplete, struct filter_journal *journal) {
+    if (filter->incomplete == incomplete) return;
+    filter->incomplete = incomplete;
+    filter->generation++;
+    effect_record(journal, EFFECT_INCOMPLETE, &(uint8_t){incomplete}, 1);
+}
+
 enum filter_status filter_clear(struct filter *filter, struct filter_journal *journal) {
     enum filter_status status = filter->engine->clear(filter);
     if (status != FILTER_OK) return status;
     exclusions_release(&filter->exclusions, filter->mem);
     filter->lookups = filter->hits = 0;
+    filter->incomplete = false;
     filter->generation++;
     effect_record(journal, EFFECT_CLEAR, NULL, 0);
     return FILTER_OK;

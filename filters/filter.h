@@ -97,7 +97,14 @@ uint64_t filter_count(const struct filter *filter, struct filter_item item);
 /* Cuckoo filters: gives back what deletes have freed, where the layout can. */
 void filter_compact(struct filter *filter, struct filter_journal *journal);
 
-/* Back to the state just after filter_create. */
+/* An incomplete filter may lack items that were added to it, because some of its stored data was
+ * lost. It answers as any other, so its owner must not pass on an "absent". The mark is part of
+ * the header, so copies and dumps keep it, and a merge takes it from any part. */
+bool filter_is_incomplete(const struct filter *filter);
+/* Sets or lifts the mark. Works on a filter that is still loading, too. */
+void filter_set_incomplete(struct filter *filter, bool incomplete, struct filter_journal *journal);
+
+/* Back to the state just after filter_create, which is not incomplete. */
 enum filter_status filter_clear(struct filter *filter, struct filter_journal *journal);
 
 /* Native Bloom filters: `item` answers "absent" until it is inserted again. *excluded is false

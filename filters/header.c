@@ -3,6 +3,7 @@
 #include "filters/exclusions.h"
 
 enum { HEADER_VERSION = 1, PAGE = 4096 };
+enum { FLAG_LOADING = 1, FLAG_INCOMPLETE = 2, ALL_FLAGS = 3 };
 
 static size_t encode_header(const struct filter *filter, uint8_t *out) {
     struct encoder header = {out, 0};
@@ -10,7 +11,9 @@ static size_t encode_header(const struct filter *filter, uint8_t *out) {
     encode_uint(&header, filter->engine->id, 1);
     filter->engine->encode(filter, &header);
     exclusions_encode(filter, &header);
-    transfer_encode(filter, &header);
+    bool loading = filter_is_loading(filter);
+    encode_uint(&header, loading * FLAG_LOADING | filter->incomplete * FLAG_INCOMPLETE, 1);
+    if (loading) transfer_encode(filter, &header);
     return header.size;
 }
 
@@ -41,7 +44,10 @@ enum filter_status filter_header_read(const uint8_t *header, size_t size, struct
     enum filter_status status = engine->decode(&fields, mem, &filter);
     if (status != FILTER_OK) return status;
     status = exclusions_decode(filter, &fields);
-    if (status == FILTER_OK) status = transfer_decode(filter, &fields);
+    uint64_t flags = decode_uint(&fields, 1);
+    fields.failed |= flags > ALL_FLAGS;
+    filter->incomplete = flags & FLAG_INCOMPLETE;
+    if (status == FILTER_OK && flags & FLAG_LOADING) status = transfer_decode(filter, &fields);
     if (status == FILTER_OK && (fields.failed || fields.left > 0)) status = FILTER_BAD_DATA;
     return engine_hand_over(filter, status, out);
 }

@@ -73,6 +73,7 @@ enum filter_status filter_merge(struct filter *dest, const struct filter *const 
         exclusions_release(&dest->exclusions, mem);
         dest->exclusions = kept;
         dest->generation++;
+        for (size_t i = 1; i < part_count; i++) dest->incomplete |= parts[i]->incomplete;
     } else {
         exclusions_release(&kept, mem);
     }

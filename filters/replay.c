@@ -86,10 +86,17 @@ static enum filter_status replay_exclusion(struct filter *filter, const struct d
     return status == FILTER_FULL ? FILTER_BAD_DATA : status;
 }
 
+static enum filter_status replay_mark(struct filter *filter, const struct decoder *effect) {
+    if (effect->left != 1 || *effect->at > 1) return FILTER_BAD_DATA;
+    filter_set_incomplete(filter, *effect->at, NULL);
+    return FILTER_OK;
+}
+
 enum filter_status filter_replay(struct filter *filter, const uint8_t *effect, size_t size) {
     struct decoder rest = {effect, size, false};
     uint64_t type = decode_uint(&rest, 1);
     if (type == TRANSFER_EFFECT) return transfer_replay(filter, &rest);
+    if (type == EFFECT_INCOMPLETE) return replay_mark(filter, &rest);
     if (filter_is_loading(filter)) return FILTER_BAD_DATA;
     switch (type) {
     case EFFECT_INSERT:

@@ -12,8 +12,9 @@ enum effect_type {
     EFFECT_REMOVE = 3,    /* One hash. */
     EFFECT_COMPACT = 4,
     EFFECT_CLEAR = 5,
-    EFFECT_EXCLUDE = 6, /* The item. */
-    EFFECT_READMIT = 7, /* The item. */
+    EFFECT_EXCLUDE = 6,    /* The item. */
+    EFFECT_READMIT = 7,    /* The item. */
+    EFFECT_INCOMPLETE = 8, /* One byte: 1 sets the mark and 0 lifts it. */
 };
 
 void effect_record(struct filter_journal *journal, enum effect_type type, const void *payload,

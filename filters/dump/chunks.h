@@ -6,6 +6,11 @@
 
 #include "filters/filter.h"
 
+/* RedisBloom's formats have no room for the mark of an incomplete filter. */
+static inline bool filter_needs_frames(const struct filter *filter) {
+    return filter_layout(filter) == FILTER_NATIVE || filter_is_incomplete(filter);
+}
+
 /* The iterator that goes with a dump's first chunk, its header. */
 enum { CHUNK_HEADER_ITERATOR = 1 };
 

@@ -37,7 +37,7 @@ enum chunk_status chunk_load_header(enum filter_kind kind, const struct chunk_in
                                       : chunk_status_of(redisbloom_read_header(
                                             kind, input->bytes, input->size, mem, &filter));
     if (status != CHUNK_OK) return status;
-    if (filter_kind(filter) != kind || native != (filter_layout(filter) == FILTER_NATIVE))
+    if (filter_kind(filter) != kind || native != filter_needs_frames(filter))
         status = CHUNK_FOREIGN;
     else if (!transfer_attach(filter))
         status = CHUNK_NO_MEMORY;
@@ -109,6 +109,7 @@ static enum filter_status adopt_header(struct filter **filter, const struct fram
         *filter_region(later, i) = *filter_region(earlier, i);
         *filter_region(earlier, i) = blank;
     }
+    later->incomplete |= earlier->incomplete;
     later->transfer = earlier->transfer;
     earlier->transfer = NULL;
     filter_destroy(earlier);
@@ -170,8 +171,10 @@ static enum chunk_status load_native(struct filter **filter, const struct chunk_
 
 enum chunk_status chunk_load(struct filter **filter, const struct chunk_input *input,
                              struct filter_journal *journal) {
-    if (filter_layout(*filter) == FILTER_NATIVE) return load_native(filter, input, journal);
-    return load_redisbloom(*filter, input, journal);
+    /* A filter in RedisBloom's layout may have been marked in the middle of its load. */
+    bool framed = filter_layout(*filter) == FILTER_NATIVE ||
+                  (filter_is_incomplete(*filter) && frame_has_magic(input->bytes, input->size));
+    return framed ? load_native(filter, input, journal) : load_redisbloom(*filter, input, journal);
 }
 
 enum filter_status chunk_replay(struct filter **filter, const uint8_t *effect, size_t size) {

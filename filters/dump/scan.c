@@ -251,7 +251,7 @@ static enum chunk_status advance(struct chunk_dumps *dumps, struct dump_cursor *
 
 enum chunk_status chunk_next(struct chunk_dumps *dumps, struct filter *filter,
                              const struct chunk_request *request, struct chunk *chunk) {
-    bool native = filter->engine->layout == FILTER_NATIVE;
+    bool native = filter_needs_frames(filter);
     int64_t iterator = request->iterator;
     if (iterator < 0) return CHUNK_END;
     if (iterator == 0)
@@ -270,7 +270,7 @@ enum chunk_status chunk_next(struct chunk_dumps *dumps, struct filter *filter,
 }
 
 void chunk_write(struct filter *filter, const struct chunk *chunk, uint8_t *out) {
-    if (filter->engine->layout == FILTER_NATIVE)
+    if (filter_needs_frames(filter))
         write_native(filter, chunk, out);
     else if (chunk->iterator == CHUNK_HEADER_ITERATOR)
         filter->engine->encode(filter, &(struct encoder){out, 0});

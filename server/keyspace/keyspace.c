@@ -108,6 +108,7 @@ static struct entry *store(struct keyspace *keyspace, unsigned db, struct slice 
         table_insert(&database->keys, &entry->node, key);
     }
     entry->value = value;
+    if (value.type->placed) value.type->placed(entry);
     entry->sheltered = false;
     keyspace->arrivals++;
     expiry_set(&database->expiring, entry, expires_ms);

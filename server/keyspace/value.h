@@ -15,6 +15,7 @@ struct value {
         struct {
             struct filter *filter;
             struct filter *replacement; /* NULL unless a rebuild is under way. */
+            struct rebuild *rebuild;    /* See server/values/rebuild.h. Usually NULL. */
         };
         struct region string;
         struct hash *hash;
@@ -37,6 +38,9 @@ struct value_type {
     void (*release)(struct value *value);
     enum value_status (*copy)(const struct value *value, struct value *out);
     size_t (*memory)(const struct value *value);
+
+    /* Optional. Tells the value that this entry holds it from now on. */
+    void (*placed)(struct entry *entry);
 
     /* Appends everything that is not in a region. */
     void (*encode)(const struct value *value, struct buffer *header);

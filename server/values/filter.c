@@ -3,17 +3,8 @@
 #include "filters/dump/chunks.h"
 #include "server/base/memory.h"
 
-/* Stored in logs, as the first byte of a change. */
-enum change_tag {
-    CHANGE_FILTER = 1,    /* The filter's own effect. */
-    CHANGE_REPLACEMENT,   /* The replacement's own effect. */
-    CHANGE_MERGE,         /* Sized source keys. */
-    CHANGE_REBUILD_START, /* The replacement's header. */
-    CHANGE_REBUILD_COMMIT,
-    CHANGE_REBUILD_ABORT,
-};
-
-enum { REBUILD_PART = 1024 };
+enum { LOST_CAPACITY = 1000 };
+#define LOST_ERROR_RATE 0.001
 
 const struct value_type *filter_value_type(enum filter_kind kind) {
     if (kind == FILTER_BLOOM) return &bloom_type;
@@ -29,71 +20,25 @@ static enum value_status value_status_of(enum filter_status status) {
     return status == FILTER_NO_MEMORY ? VALUE_NO_MEMORY : VALUE_BAD_DATA;
 }
 
-static uint8_t *reserve_tagged(struct filter_journal *journal, size_t most) {
-    struct filter_change *change = (struct filter_change *)journal;
-    uint8_t *room = keyspace_reserve_change(change->keyspace, change->entry, 1 + most);
-    if (!room) return NULL;
-    *room = change->tag;
-    return room + 1;
-}
-
-static void commit_tagged(struct filter_journal *journal, size_t size, size_t changes) {
-    struct filter_change *change = (struct filter_change *)journal;
-    keyspace_commit_change(change->keyspace, change->entry, 1 + size, changes);
-}
-
-static struct filter_journal *begin_change(struct filter_change *change, struct keyspace *keyspace,
-                                           struct entry *entry, enum change_tag tag) {
-    keyspace_will_change(keyspace, entry);
-    *change = (struct filter_change){{reserve_tagged, commit_tagged}, keyspace, entry, tag};
-    return &change->journal;
-}
-
-struct filter_journal *filter_value_change(struct filter_change *change, struct keyspace *keyspace,
-                                           struct entry *entry) {
-    return begin_change(change, keyspace, entry, CHANGE_FILTER);
-}
-
-void rebuild_start(struct keyspace *keyspace, struct entry *entry, struct filter *replacement) {
+void filter_value_set_incomplete(struct keyspace *keyspace, struct entry *entry, bool incomplete) {
+    if (incomplete && entry->value.replacement) rebuild_end(keyspace, entry, false);
     struct filter_change change;
-    struct filter_journal *journal = begin_change(&change, keyspace, entry, CHANGE_REBUILD_START);
-    entry->value.replacement = replacement;
-    size_t size = filter_header_size(replacement);
-    uint8_t *room = reserve_tagged(journal, size);
-    if (!room) return;
-    filter_header_write(replacement, room);
-    commit_tagged(journal, size, 1);
+    filter_set_incomplete(entry->value.filter, incomplete,
+                          filter_value_change(&change, keyspace, entry));
 }
 
-void rebuild_end(struct keyspace *keyspace, struct entry *entry, bool commit) {
-    struct filter_change change;
-    struct filter_journal *journal = begin_change(
-        &change, keyspace, entry, commit ? CHANGE_REBUILD_COMMIT : CHANGE_REBUILD_ABORT);
-    struct value *value = &entry->value;
-    filter_destroy(commit ? value->filter : value->replacement);
-    if (commit) value->filter = value->replacement;
-    value->replacement = NULL;
-    if (reserve_tagged(journal, 0)) commit_tagged(journal, 0, 1);
-}
-
-bool rebuild_insert(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
-                    size_t count, size_t *added) {
-    struct filter_change change;
-    struct filter_journal *journal = begin_change(&change, keyspace, entry, CHANGE_REPLACEMENT);
-    struct filter *replacement = entry->value.replacement;
-    filter_advance(replacement, keyspace_time(keyspace));
-    uint8_t outcomes[REBUILD_PART];
-    *added = 0;
-    for (size_t done = 0; done < count; done += REBUILD_PART) {
-        size_t part = count - done < REBUILD_PART ? count - done : REBUILD_PART;
-        filter_insert(replacement, filter_items(items + done), part, false, outcomes, journal);
-        if (first_refusal(outcomes, part) < part) {
-            rebuild_end(keyspace, entry, false);
-            return false;
-        }
-        for (size_t i = 0; i < part; i++) *added += outcomes[i];
-    }
-    return true;
+struct entry *filter_value_put_lost(struct keyspace *keyspace, unsigned db, struct slice key,
+                                    enum filter_kind kind) {
+    struct filter_params params = {.kind = kind,
+                                   .capacity = LOST_CAPACITY,
+                                   .error_rate = LOST_ERROR_RATE,
+                                   .expansion = 2,
+                                   .bucket_size = 2,
+                                   .max_iterations = 20};
+    struct filter *filter;
+    if (filter_create(&params, memory_for_data(), &filter) != FILTER_OK) return NULL;
+    filter_set_incomplete(filter, true, NULL);
+    return keyspace_put(keyspace, db, key, filter_value_of(filter), NO_EXPIRY, true);
 }
 
 void filter_value_insert(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
@@ -130,58 +75,35 @@ enum filter_status filter_value_merge(struct keyspace *keyspace, struct entry *e
     struct buffer names = EMPTY_BUFFER;
     for (size_t i = 0; i < count; i++) buffer_append_sized(&names, keys[i]);
     struct filter_change change;
-    struct filter_journal *journal = begin_change(&change, keyspace, entry, CHANGE_MERGE);
+    struct filter_journal *journal = filter_change_begin(&change, keyspace, entry, CHANGE_MERGE);
     enum filter_status status =
         names.failed ? FILTER_NO_MEMORY
                      : merge_keys(keyspace, entry, decoder_of(buffer_slice(&names)), false, reason);
-    uint8_t *room = status == FILTER_OK ? reserve_tagged(journal, names.len) : NULL;
+    uint8_t *room = status == FILTER_OK ? journal->reserve(journal, names.len) : NULL;
     if (room) {
         if (names.len > 0) memcpy(room, names.data, names.len);
-        commit_tagged(journal, names.len, 1);
+        journal->commit(journal, names.len, 1);
     }
     buffer_release(&names);
     return status;
 }
 
-static enum filter_status replay_rebuild_start(struct value *value, const struct decoder *header) {
-    if (value->replacement || value->type != &bloom_type) return FILTER_BAD_DATA;
-    struct filter *replacement;
-    enum filter_status status =
-        filter_header_read(header->at, header->left, memory_for_data(), &replacement);
-    if (status != FILTER_OK) return status;
-    if (filter_kind(replacement) != FILTER_BLOOM || filter_seal(replacement) != FILTER_OK) {
-        filter_destroy(replacement);
-        return FILTER_BAD_DATA;
-    }
-    value->replacement = replacement;
-    return FILTER_OK;
-}
-
 static enum value_status replay(struct keyspace *keyspace, struct entry *entry,
                                 struct decoder *change) {
     struct value *value = &entry->value;
-    enum change_tag tag = (enum change_tag)decode_uint(change, 1);
+    enum filter_change_tag tag = (enum filter_change_tag)decode_uint(change, 1);
     const char *reason;
     switch (tag) {
     case CHANGE_FILTER:
         return value_status_of(chunk_replay(&value->filter, change->at, change->left));
     case CHANGE_MERGE: return value_status_of(merge_keys(keyspace, entry, *change, true, &reason));
-    case CHANGE_REBUILD_START: return value_status_of(replay_rebuild_start(value, change));
-    case CHANGE_REPLACEMENT:
-        if (!value->replacement) return VALUE_BAD_DATA;
-        return value_status_of(filter_replay(value->replacement, change->at, change->left));
-    case CHANGE_REBUILD_COMMIT:
-    case CHANGE_REBUILD_ABORT:
-        if (!value->replacement) return VALUE_BAD_DATA;
-        rebuild_end(keyspace, entry, tag == CHANGE_REBUILD_COMMIT);
-        return VALUE_OK;
-    default: return VALUE_BAD_DATA;
+    default: return value_status_of(rebuild_replay(keyspace, entry, tag, change));
     }
 }
 
 static void release(struct value *value) {
     filter_destroy(value->filter);
-    filter_destroy(value->replacement);
+    rebuild_release(value);
 }
 
 /* A rebuild belongs to its key; a copy has none. */
@@ -195,35 +117,18 @@ static size_t memory(const struct value *value) {
            (value->replacement ? filter_info(value->replacement).memory : 0);
 }
 
-static void append_header(const struct filter *filter, struct buffer *out) {
-    size_t size = filter_header_size(filter);
-    buffer_append_varint(out, size);
-    uint8_t *room = (uint8_t *)buffer_reserve(out, size);
-    if (!room) return;
-    filter_header_write(filter, room);
-    out->len += size;
-}
-
 static void encode(const struct value *value, struct buffer *header) {
-    append_header(value->filter, header);
-    if (value->replacement) append_header(value->replacement, header);
-}
-
-static enum filter_status read_header(struct decoder *in, enum filter_kind kind,
-                                      struct filter **out) {
-    struct slice header = decode_sized(in);
-    enum filter_status status =
-        filter_header_read((const uint8_t *)header.data, header.len, memory_for_data(), out);
-    return status == FILTER_OK && filter_kind(*out) != kind ? FILTER_BAD_DATA : status;
+    filter_header_append(value->filter, header);
+    rebuild_encode(value, header);
 }
 
 static enum value_status decode(enum filter_kind kind, struct slice header, struct value *out) {
     struct decoder in = decoder_of(header);
     *out = (struct value){.type = filter_value_type(kind)};
-    enum filter_status status = read_header(&in, kind, &out->filter);
+    enum filter_status status = filter_header_parse(decode_sized(&in), kind, &out->filter);
     if (status == FILTER_OK && in.left > 0 && kind == FILTER_BLOOM)
-        status = read_header(&in, kind, &out->replacement);
-    if (status == FILTER_OK && in.left > 0) status = FILTER_BAD_DATA;
+        status = rebuild_decode(out, &in);
+    if (status == FILTER_OK && (in.failed || in.left > 0)) status = FILTER_BAD_DATA;
     if (status != FILTER_OK) release(out);
     return value_status_of(status);
 }
@@ -260,7 +165,7 @@ static bool seal(struct value *value) {
     {                                                                                              \
         .id = (type_id), .name = (type_name), .release = release, .copy = copy, .memory = memory,  \
         .encode = encode, .decode = (decode_kind), .region_count = region_count, .region = region, \
-        .seal = seal, .replay = replay                                                             \
+        .seal = seal, .replay = replay, .placed = rebuild_placed                                   \
     }
 
 const struct value_type bloom_type = FILTER_TYPE(VALUE_BLOOM, "MBbloom--", decode_bloom);

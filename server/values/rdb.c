@@ -186,7 +186,7 @@ static void sink_string(struct module_sink *sink, const uint8_t *bytes, size_t s
 
 static void write_filter(struct rdb_writer *writer, struct filter *filter) {
     struct tagged_sink tagged = {{sink_uint, sink_double, sink_string}, writer};
-    if (filter_layout(filter) == FILTER_NATIVE) {
+    if (filter_needs_frames(filter)) {
         rdb_write_module(writer, NATIVE_TYPE, NATIVE_ENCODING);
         rdb_write_length(writer, RDB_TAG_STRING);
         uint8_t *room = rdb_reserve_string(writer, filter_blob_size(filter));

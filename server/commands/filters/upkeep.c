@@ -95,8 +95,11 @@ static void start_rebuild(struct call *call, struct entry *entry) {
         filter_call_fail_creation(call, &params, status);
         return;
     }
-    rebuild_start(call->keyspace, entry, replacement);
-    reply_ok(call->reply);
+    struct rebuild_driver driver = {.connection = call->session->id};
+    if (rebuild_start(call->keyspace, entry, replacement, driver))
+        reply_ok(call->reply);
+    else
+        call_fail_memory(call);
 }
 
 static void fill_replacement(struct call *call, struct entry *entry) {

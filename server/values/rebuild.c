@@ -1,0 +1,202 @@
+#include "server/values/rebuild.h"
+
+#include "server/base/memory.h"
+
+enum { PART = 1024, TOKEN_SIZE = 8, REMEMBERED_NAMES = 256 };
+
+/* A value has one while it has a replacement or is contested. */
+struct rebuild {
+    struct list link; /* In `under_way`, while the value has a replacement and an entry. */
+    struct entry *entry;
+    uint32_t name; /* The hash of the entry's key. */
+    uint64_t token;
+    uint64_t starter; /* A connection. Not stored, since none outlives the process. */
+    bool contested;
+};
+
+/* Of all keyspaces, and of flushed keys that have not been freed yet. */
+static struct list under_way = {&under_way, &under_way};
+
+/* A driver outlives the deletion of its key, so the latest such names stay contested. */
+static struct {
+    uint32_t names[REMEMBERED_NAMES];
+    size_t next;
+} deleted;
+
+static void forget_deleted_name(uint32_t name) {
+    for (size_t i = 0; i < REMEMBERED_NAMES; i++)
+        if (deleted.names[i] == name) deleted.names[i] = 0;
+}
+
+static bool attach(struct value *value) {
+    if (value->rebuild) return true;
+    if (!(value->rebuild = memory_allocate(sizeof *value->rebuild))) return false;
+    list_init(&value->rebuild->link);
+    return true;
+}
+
+void rebuild_placed(struct entry *entry) {
+    struct rebuild *rebuild = entry->value.rebuild;
+    if (!rebuild) return;
+    rebuild->entry = entry;
+    rebuild->name = entry->node.hash;
+    list_remove(&rebuild->link);
+    if (entry->value.replacement) list_append(&under_way, &rebuild->link);
+}
+
+static void journal_start(struct keyspace *keyspace, struct entry *entry,
+                          const struct filter *replacement, uint64_t token) {
+    struct filter_change change;
+    struct filter_journal *journal = filter_change_begin(
+        &change, keyspace, entry, token ? CHANGE_REBUILD_START_WITH_TOKEN : CHANGE_REBUILD_START);
+    size_t size = filter_header_size(replacement);
+    struct encoder effect = {journal->reserve(journal, TOKEN_SIZE + size), 0};
+    if (!effect.out) return;
+    if (token) encode_uint(&effect, token, TOKEN_SIZE);
+    filter_header_write(replacement, effect.out + effect.size);
+    journal->commit(journal, effect.size + size, 1);
+}
+
+bool rebuild_start(struct keyspace *keyspace, struct entry *entry, struct filter *replacement,
+                   struct rebuild_driver driver) {
+    struct value *value = &entry->value;
+    keyspace_will_change(keyspace, entry);
+    if (!attach(value)) {
+        filter_destroy(replacement);
+        return false;
+    }
+    journal_start(keyspace, entry, replacement, driver.token);
+    value->replacement = replacement;
+    value->rebuild->token = driver.token;
+    value->rebuild->starter = driver.connection;
+    rebuild_placed(entry);
+    return true;
+}
+
+static bool is_contested(const struct rebuild *rebuild) {
+    for (size_t i = 0; i < REMEMBERED_NAMES; i++)
+        if (deleted.names[i] == rebuild->name) return true;
+    return rebuild->contested;
+}
+
+bool rebuild_obeys(const struct entry *entry, struct rebuild_driver driver) {
+    const struct rebuild *rebuild = entry->value.rebuild;
+    if (rebuild->token || driver.token) return rebuild->token == driver.token;
+    return rebuild->starter == driver.connection || !is_contested(rebuild);
+}
+
+void rebuild_end(struct keyspace *keyspace, struct entry *entry, bool commit) {
+    struct filter_change change;
+    struct filter_journal *journal = filter_change_begin(
+        &change, keyspace, entry, commit ? CHANGE_REBUILD_COMMIT : CHANGE_REBUILD_ABORT);
+    struct value *value = &entry->value;
+    struct rebuild *rebuild = value->rebuild;
+    filter_destroy(commit ? value->filter : value->replacement);
+    if (commit) value->filter = value->replacement;
+    value->replacement = NULL;
+    if (commit) forget_deleted_name(rebuild->name);
+    rebuild->contested = !commit && (rebuild->contested || !rebuild->token);
+    rebuild->token = 0;
+    list_remove(&rebuild->link);
+    if (!rebuild->contested) rebuild_release(value);
+    if (journal->reserve(journal, 0)) journal->commit(journal, 0, 1);
+}
+
+size_t rebuild_abort_all(struct keyspace *keyspace) {
+    size_t aborted = 0;
+    LIST_FOR_EACH(link, &under_way) {
+        struct entry *entry = CONTAINER_OF(link, struct rebuild, link)->entry;
+        if (entry->db >= keyspace_databases(keyspace) ||
+            keyspace_peek(keyspace, entry->db, entry_key(entry)) != entry)
+            continue;
+        rebuild_end(keyspace, entry, false);
+        aborted++;
+    }
+    return aborted;
+}
+
+bool rebuild_insert(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
+                    size_t count, size_t *added) {
+    struct filter_change change;
+    struct filter_journal *journal =
+        filter_change_begin(&change, keyspace, entry, CHANGE_REPLACEMENT);
+    struct filter *replacement = entry->value.replacement;
+    filter_advance(replacement, keyspace_time(keyspace));
+    uint8_t outcomes[PART];
+    *added = 0;
+    for (size_t done = 0; done < count; done += PART) {
+        size_t part = count - done < PART ? count - done : PART;
+        filter_insert(replacement, filter_items(items + done), part, false, outcomes, journal);
+        if (first_refusal(outcomes, part) < part) {
+            rebuild_end(keyspace, entry, false);
+            return false;
+        }
+        for (size_t i = 0; i < part; i++) *added += outcomes[i];
+    }
+    return true;
+}
+
+void rebuild_release(struct value *value) {
+    struct rebuild *rebuild = value->rebuild;
+    if (!rebuild) return;
+    if (rebuild->entry && (rebuild->contested || (value->replacement && !rebuild->token)))
+        deleted.names[deleted.next++ % REMEMBERED_NAMES] = rebuild->name;
+    filter_destroy(value->replacement);
+    list_remove(&rebuild->link);
+    memory_free(rebuild);
+    value->replacement = NULL;
+    value->rebuild = NULL;
+}
+
+void rebuild_encode(const struct value *value, struct buffer *header) {
+    const struct rebuild *rebuild = value->rebuild;
+    if (!rebuild) return;
+    if (value->replacement)
+        filter_header_append(value->replacement, header);
+    else
+        buffer_append_varint(header, 0);
+    if (!rebuild->token && !rebuild->contested) return;
+    buffer_append_varint(header, rebuild->token);
+    buffer_append_varint(header, rebuild->contested);
+}
+
+enum filter_status rebuild_decode(struct value *value, struct decoder *header) {
+    if (!attach(value)) return FILTER_NO_MEMORY;
+    struct slice replacement = decode_sized(header);
+    if (header->left > 0) {
+        value->rebuild->token = decode_varint(header);
+        value->rebuild->contested = decode_varint(header);
+    }
+    if (replacement.len == 0) return value->rebuild->contested ? FILTER_OK : FILTER_BAD_DATA;
+    return filter_header_parse(replacement, FILTER_BLOOM, &value->replacement);
+}
+
+static enum filter_status replay_start(struct keyspace *keyspace, struct entry *entry,
+                                       uint64_t token, const struct decoder *change) {
+    if (change->failed || entry->value.replacement ||
+        filter_kind(entry->value.filter) != FILTER_BLOOM)
+        return FILTER_BAD_DATA;
+    struct filter *replacement;
+    enum filter_status status = filter_header_parse(
+        (struct slice){(const char *)change->at, change->left}, FILTER_BLOOM, &replacement);
+    if (status != FILTER_OK) return status;
+    if (filter_seal(replacement) != FILTER_OK) {
+        filter_destroy(replacement);
+        return FILTER_BAD_DATA;
+    }
+    struct rebuild_driver driver = {.token = token};
+    return rebuild_start(keyspace, entry, replacement, driver) ? FILTER_OK : FILTER_NO_MEMORY;
+}
+
+enum filter_status rebuild_replay(struct keyspace *keyspace, struct entry *entry,
+                                  enum filter_change_tag tag, struct decoder *change) {
+    if (tag == CHANGE_REBUILD_START) return replay_start(keyspace, entry, 0, change);
+    if (tag == CHANGE_REBUILD_START_WITH_TOKEN)
+        return replay_start(keyspace, entry, decode_uint(change, TOKEN_SIZE), change);
+    if (!entry->value.replacement) return FILTER_BAD_DATA;
+    if (tag == CHANGE_REPLACEMENT)
+        return filter_replay(entry->value.replacement, change->at, change->left);
+    if (tag != CHANGE_REBUILD_COMMIT && tag != CHANGE_REBUILD_ABORT) return FILTER_BAD_DATA;
+    rebuild_end(keyspace, entry, tag == CHANGE_REBUILD_COMMIT);
+    return FILTER_OK;
+}
