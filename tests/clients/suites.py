@@ -30,6 +30,9 @@ JAVA_SUITES = {
 # These JVMs live for seconds, so the optimising compiler would cost more than it saves.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:-UsePerfData -Xms128m"
 
+# Runs a command in namespaces of its own, which end with it. It needs no privileges.
+ISOLATE = "unshare --map-root-user --net --pid --mount-proc --kill-child"
+
 
 @dataclass
 class Result:
@@ -139,6 +142,13 @@ def run_go(bench: Bench) -> list[Result]:
     return [bench.test("go", command, (r"^--- PASS", r"^--- FAIL"), CGO_ENABLED="0", GOGC="400")]
 
 
+def why_no_network() -> str:
+    """What keeps the failover suite from making its hosts, or nothing."""
+    links = "ip link add name switch type bridge && ip link add name port type veth"
+    trial = subprocess.run(f"{ISOLATE} sh -c '{links}'", shell=True, capture_output=True, text=True)
+    return f"network namespaces cannot be made: {trial.stderr.strip()}" if trial.returncode else ""
+
+
 def read_reports(suite: str, maven_log: str) -> Result:
     reports = JAVA_SUITES[suite] / "surefire-reports"
     cases = [
@@ -169,6 +179,7 @@ def run_java(bench: Bench, suites: list[str]) -> list[Result]:
             command,
             MAVEN_OPTS=f"{QUICK_JVM} {os.environ.get('MAVEN_OPTS', '')}",
             SPRING_DATA_REDIS_PORT=port,
+            CLIENTS_ISOLATE=ISOLATE,
             CLIENTS_SERVER=str(bench.binary),
             CLIENTS_SETTINGS="\n".join(bench.settings),
         )

@@ -9,6 +9,7 @@ import java.net.InetAddress;
 import java.net.ServerSocket;
 import java.time.Duration;
 import java.util.List;
+import java.util.Objects;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.stream.IntStream;
@@ -19,6 +20,10 @@ public final class Support {
     public static final Duration PATIENCE = Duration.ofSeconds(90);
 
     private Support() {}
+
+    public static String fromRunner(String name) {
+        return Objects.requireNonNull(System.getenv(name), name + " is set by tests/clients/run");
+    }
 
     /**
      * A port below the kernel's ephemeral range. Within that range, any outgoing connection could
