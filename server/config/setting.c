@@ -5,8 +5,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <uv.h>
 
+#include "server/base/machine.h"
 #include "server/base/memory.h"
 #include "server/config/text.h"
 
@@ -126,9 +126,7 @@ static bool parse_memory_share(const struct setting_input *in, union setting_val
     if (!slice_to_integer((struct slice){word.data, word.len - 1}, &percent) || percent < 1 ||
         percent > 100)
         return error_set(error, "a share of memory must be from 1%% to 100%%");
-    uint64_t machine = uv_get_total_memory(), container = uv_get_constrained_memory();
-    uint64_t available = container > 0 && container < machine ? container : machine;
-    out->integer = (int64_t)(available / 100) * percent;
+    out->integer = (int64_t)machine_usable_memory() * percent / 100;
     return true;
 }
 

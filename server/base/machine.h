@@ -1,0 +1,9 @@
+/* server/base/machine.h: how much memory the system lets this process use. */
+#pragma once
+
+#include <stdint.h>
+
+/* The machine's memory, or the lowest limit of the process's control group and its parents if that
+ * is less. Containers and systemd units set such limits, in version 1 or 2 of cgroups. Each call
+ * reads a few files of the kernel, and is safe from any thread. */
+uint64_t machine_usable_memory(void);
