@@ -109,7 +109,6 @@ static struct entry *store(struct keyspace *keyspace, unsigned db, struct slice 
     }
     entry->value = value;
     if (value.type->placed) value.type->placed(entry);
-    entry->sheltered = false;
     keyspace->arrivals++;
     expiry_set(&database->expiring, entry, expires_ms);
     watch_disturb(keyspace, entry);
@@ -159,7 +158,6 @@ bool keyspace_move(struct keyspace *keyspace, struct entry *entry, unsigned db, 
     struct entry *moved = store(keyspace, db, key, entry->value, entry->expires_ms);
     if (!gains) memory_resume_limit();
     if (!moved) return false;
-    moved->sheltered = true;
     effect_transfer(keyspace, EFFECT_MOVE, entry, moved);
     entry->value.type = NULL;
     unlink_entry(keyspace, entry);
@@ -176,7 +174,6 @@ bool keyspace_copy(struct keyspace *keyspace, struct entry *entry, unsigned db, 
         type->release(&value);
         return false;
     }
-    copy->sheltered = true;
     effect_transfer(keyspace, EFFECT_COPY, entry, copy);
     return true;
 }

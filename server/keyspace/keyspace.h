@@ -17,9 +17,6 @@ struct entry {
     uint32_t expiry_slot;
     uint16_t db;
     uint8_t walk_mark;
-    /* Arrived by a move, copy or restore, so it may be half of a Redisson filter whose other half
-     * is on its way. Never evicted. Anyone may set it; keyspace_put clears it. */
-    bool sheltered;
     char key[];
 };
 

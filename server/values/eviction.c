@@ -2,6 +2,8 @@
 
 #include "server/base/memory.h"
 #include "server/base/random.h"
+#include "server/values/redisson.h"
+#include "server/values/string.h"
 
 enum {
     /* Allocations are refused at the limit, so this share of it is kept free for growth that a
@@ -14,28 +16,15 @@ enum {
 
 struct search {
     struct keyspace *keyspace;
-    struct buffer name;
     size_t probes_left;
 };
-
-static bool has_config(struct search *search, const struct entry *entry, struct slice before,
-                       struct slice after) {
-    search->name.len = 0;
-    buffer_append(&search->name, before.data, before.len);
-    buffer_append(&search->name, entry->key, entry->node.key_len);
-    buffer_append(&search->name, after.data, after.len);
-    if (search->name.failed) return true; /* Unsure, so keep it. */
-    struct entry *config = keyspace_peek(search->keyspace, entry->db, buffer_slice(&search->name));
-    return config && config->value.type == &hash_type;
-}
 
 /* Returns the key at `index` among those that expire, if it may be evicted. */
 static struct entry *probe(struct search *search, unsigned db, size_t index) {
     struct entry *entry = keyspace_expiring(search->keyspace, db, index);
     search->probes_left--;
-    bool evictable = entry->value.type == &string_type && !entry->sheltered &&
-                     !has_config(search, entry, SLICE("{"), SLICE("}:config")) &&
-                     !has_config(search, entry, SLICE(""), SLICE(":config"));
+    bool evictable = value_is_string(&entry->value) && !string_value_may_be_bitmap(&entry->value) &&
+                     !redisson_has_config(search->keyspace, entry);
     return evictable ? entry : NULL;
 }
 
@@ -70,7 +59,7 @@ void eviction_make_room(struct keyspace *keyspace, const struct settings *settin
     size_t needed = memory_used() + wanted + limit / HEADROOM_DIVISOR;
     if (needed <= limit) return;
 
-    struct search search = {keyspace, EMPTY_BUFFER, BASE_PROBES + wanted / BYTES_PER_EXTRA_PROBE};
+    struct search search = {keyspace, BASE_PROBES + wanted / BYTES_PER_EXTRA_PROBE};
     unsigned first_db = (unsigned)(random_u64() % keyspace_databases(keyspace));
     /* Counted here, because a running snapshot can delay the release itself. */
     size_t freed = 0;
@@ -80,5 +69,4 @@ void eviction_make_room(struct keyspace *keyspace, const struct settings *settin
         keyspace_delete(keyspace, victim);
         keyspace_stats(keyspace)->evicted++;
     }
-    buffer_release(&search.name);
 }

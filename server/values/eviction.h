@@ -5,7 +5,7 @@
 #include "server/values/types.h"
 
 /* Evicts until `wanted` more bytes, and some headroom, fit under maxmemory. Only strings that
- * expire are taken, the soonest first, and never one that is sheltered or has a Redisson config
+ * expire are taken, the soonest first, and never one that may be a bitmap or has a Redisson config
  * hash beside it. The work grows with `wanted` alone, so it may stop short; the next call goes on.
  *
  * Never call it inside a script or a transaction: that is where Redisson renames and copies a

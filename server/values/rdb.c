@@ -20,6 +20,7 @@ static bool read_string(struct rdb_reader *reader, struct value *out) {
     if (size > STRING_MAX_SIZE) return rdb_fail(reader, "the string is over 4 GiB");
     if (!string_value_create_zeroed(size, out)) return rdb_fail_memory(reader);
     rdb_finish_string(reader, out->string.bytes);
+    string_value_cast(out, STRING_UNKNOWN);
     return true;
 }
 
@@ -206,7 +207,7 @@ static void write_field(void *writer, struct slice field, struct slice content) 
 }
 
 void rdb_value_write(struct rdb_writer *writer, const struct value *value) {
-    if (value->type == &string_type) {
+    if (value_is_string(value)) {
         rdb_write_fixed(writer, RDB_STRING, 1);
         rdb_write_string(writer, value->string.bytes, value->string.size);
     } else if (value->type == &hash_type) {

@@ -1,8 +1,11 @@
-/* Header: the length, as a varint.
- * Change: an offset, as a varint, and the sized bytes to write there. */
+/* Header: the length, as a varint, and then the role as one byte unless it is STRING_UNKNOWN.
+ * Change: an offset, as a varint, and the sized bytes to write there; or ROLE_CHANGE in place of
+ * the offset, and the new role as one byte. */
 #include "server/values/string.h"
 
 #include "server/base/memory.h"
+
+#define ROLE_CHANGE (STRING_MAX_SIZE + 1)
 
 /* A block is rounded up to a size class, so growth is amortised with no capacity to store. There
  * are 16 classes to each doubling, which wastes 3% on average. */
@@ -32,7 +35,7 @@ static void classed_release(struct filter_mem *mem, void *block, size_t size) {
 static struct filter_mem classed = {classed_allocate, classed_resize, classed_release};
 
 bool string_value_create_zeroed(size_t size, struct value *out) {
-    out->type = &string_type;
+    string_value_cast(out, STRING_PLAIN);
     return region_allocate(&out->string, &classed, size);
 }
 
@@ -76,10 +79,52 @@ bool string_value_write(struct keyspace *keyspace, struct entry *entry, size_t o
     return true;
 }
 
+void string_value_set_role(struct keyspace *keyspace, struct entry *entry, enum string_role role) {
+    if (string_value_role(&entry->value) == role) return;
+    keyspace_will_change(keyspace, entry);
+    string_value_cast(&entry->value, role);
+    struct encoder change = {keyspace_reserve_change(keyspace, entry, VARINT_MAX_SIZE + 1), 0};
+    if (!change.out) return;
+    encode_varint(&change, ROLE_CHANGE);
+    encode_uint(&change, role, 1);
+    keyspace_commit_change(keyspace, entry, change.size, 1);
+}
+
+/* Whether the bytes are UTF-8 without control characters, apart from a last one that is cut off. */
+static bool is_text(const uint8_t *bytes, size_t size) {
+    int continuations = 0;
+    for (size_t i = 0; i < size; i++) {
+        uint8_t byte = bytes[i];
+        if (((byte & 0xc0) == 0x80) != (continuations > 0) || byte == 0x7f || byte > 0xf4)
+            return false;
+        if (byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r') return false;
+        continuations = continuations > 0 ? continuations - 1
+                                          : (byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0);
+    }
+    return true;
+}
+
+/* A cache that was moved in from Redis must not fill the memory for good, so text counts as plain.
+ * The hashed bits of a filter spell 32 bytes of text less than once in 10^11 times. */
+bool string_value_may_be_bitmap(const struct value *value) {
+    enum { SHORTEST_TEXT = 32, MOST_EXAMINED = 256 };
+    const struct region *string = &value->string;
+    enum string_role role = string_value_role(value);
+    if (role != STRING_UNKNOWN) return role != STRING_PLAIN;
+    return string->size < SHORTEST_TEXT ||
+           !is_text(string->bytes, string->size < MOST_EXAMINED ? string->size : MOST_EXAMINED);
+}
+
 static enum value_status string_replay(struct keyspace *keyspace, struct entry *entry,
                                        struct decoder *change) {
     while (change->left > 0) {
         uint64_t offset = decode_varint(change);
+        if (offset == ROLE_CHANGE) {
+            uint64_t role = decode_uint(change, 1);
+            if (change->failed || role >= STRING_ROLES) return VALUE_BAD_DATA;
+            string_value_cast(&entry->value, (enum string_role)role);
+            continue;
+        }
         struct slice bytes = decode_sized(change);
         if (change->failed || offset > STRING_MAX_SIZE || bytes.len > STRING_MAX_SIZE - offset)
             return VALUE_BAD_DATA;
@@ -93,7 +138,7 @@ static void string_release(struct value *value) {
 }
 
 static enum value_status string_copy(const struct value *value, struct value *out) {
-    out->type = &string_type;
+    out->type = value->type;
     return region_copy(&out->string, &classed, &value->string) ? VALUE_OK : VALUE_NO_MEMORY;
 }
 
@@ -103,13 +148,19 @@ static size_t string_memory(const struct value *value) {
 
 static void string_encode(const struct value *value, struct buffer *header) {
     buffer_append_varint(header, value->string.size);
+    if (string_value_role(value) != STRING_UNKNOWN)
+        buffer_append_varint(header, string_value_role(value));
 }
 
 static enum value_status string_decode(struct slice header, struct value *out) {
     struct decoder in = decoder_of(header);
     uint64_t size = decode_varint(&in);
-    if (in.failed || in.left > 0 || size > STRING_MAX_SIZE) return VALUE_BAD_DATA;
-    return string_value_create_zeroed(size, out) ? VALUE_OK : VALUE_NO_MEMORY;
+    uint64_t role = in.left > 0 ? decode_uint(&in, 1) : STRING_UNKNOWN;
+    if (in.failed || in.left > 0 || size > STRING_MAX_SIZE || role >= STRING_ROLES)
+        return VALUE_BAD_DATA;
+    if (!string_value_create_zeroed(size, out)) return VALUE_NO_MEMORY;
+    string_value_cast(out, (enum string_role)role);
+    return VALUE_OK;
 }
 
 static size_t string_region_count(const struct value *value) {
@@ -126,16 +177,13 @@ static bool string_seal(struct value *value) {
     return true;
 }
 
-const struct value_type string_type = {
-    .id = VALUE_STRING,
-    .name = "string",
-    .release = string_release,
-    .copy = string_copy,
-    .memory = string_memory,
-    .encode = string_encode,
-    .decode = string_decode,
-    .region_count = string_region_count,
-    .region = string_region,
-    .seal = string_seal,
-    .replay = string_replay,
-};
+#define STRING_TYPE                                                                                \
+    {                                                                                              \
+        .id = VALUE_STRING, .name = "string", .release = string_release, .copy = string_copy,      \
+        .memory = string_memory, .encode = string_encode, .decode = string_decode,                 \
+        .region_count = string_region_count, .region = string_region, .seal = string_seal,         \
+        .replay = string_replay,                                                                   \
+    }
+
+const struct value_type string_types[STRING_ROLES] = {STRING_TYPE, STRING_TYPE, STRING_TYPE,
+                                                      STRING_TYPE};

@@ -1,11 +1,13 @@
 #include "server/values/types.h"
 
+#include "server/values/string.h"
+
 const struct value_type *value_type_by_id(uint64_t id) {
     switch (id) {
     case VALUE_BLOOM: return &bloom_type;
     case VALUE_COUNTING: return &counting_type;
     case VALUE_CUCKOO: return &cuckoo_type;
-    case VALUE_STRING: return &string_type;
+    case VALUE_STRING: return &string_types[STRING_PLAIN];
     case VALUE_HASH: return &hash_type;
     default: return NULL;
     }

@@ -27,7 +27,8 @@ class Eviction(ServerTest):
 
     def make_redisson_filter(self, name, config):
         self.client("HSET", config, "size", 80_000, "hashIterations", 7)
-        self.client("SET", name, b"\x01" * 10_000, "EX", SOON)
+        self.client("SETBIT", name, 79_999, 1)
+        self.client("EXPIRE", name, SOON)
         self.client("EXPIRE", config, SOON)
 
     def test_by_default_writes_are_refused_and_change_nothing(self):

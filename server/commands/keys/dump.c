@@ -3,6 +3,7 @@
 
 #include "server/base/memory.h"
 #include "server/commands/filters/calls.h"
+#include "server/commands/strings/access.h"
 #include "server/values/rdb.h"
 
 static size_t write_payload(const struct value *value, uint8_t *out) {
@@ -19,8 +20,9 @@ static void cmd_dump(struct call *call) {
         return;
     }
     const struct value *value = &entry->value;
-    bool is_filter = value->type != &string_type && value->type != &hash_type;
+    bool is_filter = !value_is_string(value) && value->type != &hash_type;
     if (is_filter && !call_check_whole(call, value->filter)) return;
+    if (!call_check_bits_known(call, entry)) return;
     size_t size = write_payload(value, NULL);
     if (is_filter && size > (uint64_t)call->settings->proto_max_bulk_len) {
         reply_error(call->reply, "ERR filter is larger than proto-max-bulk-len; use SCANDUMP");
@@ -124,8 +126,6 @@ static void cmd_restore(struct call *call) {
                              false)) {
         call_fail_memory(call);
         return;
-    } else {
-        keyspace_peek(call->keyspace, call->session->db, call->argv[1])->sheltered = true;
     }
     reply_ok(call->reply);
 }

@@ -1,14 +1,29 @@
 #include "server/commands/strings/access.h"
 
+bool call_find_string(struct call *call, size_t index, struct entry **out) {
+    *out = call_find(call, index);
+    if (!*out || value_is_string(&(*out)->value)) return true;
+    call_fail_type(call);
+    return false;
+}
+
+bool call_check_bits_known(struct call *call, const struct entry *entry) {
+    if (!entry || entry->value.type != &string_types[STRING_INCOMPLETE]) return true;
+    reply_error(call->reply, "INCOMPLETE the bitmap was salvaged and may lack bits; refill it, "
+                             "then run BITMAP.ACCEPT");
+    return false;
+}
+
 bool call_read_string(struct call *call, size_t index, struct slice *out) {
     struct entry *entry;
-    if (!call_find_typed(call, index, &string_type, &entry)) return false;
+    if (!call_find_string(call, index, &entry)) return false;
     *out = entry ? string_value_bytes(&entry->value) : SLICE("");
     return true;
 }
 
 void call_reply_string(struct call *call, const struct entry *entry) {
-    if (entry && entry->value.type == &string_type)
+    if (!call_check_bits_known(call, entry)) return;
+    if (entry && value_is_string(&entry->value))
         reply_bulk(call->reply, string_value_bytes(&entry->value));
     else
         reply_null(call->reply);

@@ -5,6 +5,19 @@
 #include "server/dispatch/command.h"
 #include "server/values/string.h"
 
+/* As call_find_typed, for a string of any role. */
+bool call_find_string(struct call *call, size_t index, struct entry **out);
+
+/* Call it before showing bits that may be clear. It fails for a salvaged bitmap, whose clear bits
+ * would read as "absent". `entry` may be NULL, or of any type. */
+bool call_check_bits_known(struct call *call, const struct entry *entry);
+
+/* Records that a bit command writes the string, so that it is never evicted. */
+static inline void call_note_bitmap(struct call *call, struct entry *entry) {
+    if (string_value_role(&entry->value) < STRING_BITMAP)
+        string_value_set_role(call->keyspace, entry, STRING_BITMAP);
+}
+
 /* A missing key reads as the empty string. */
 bool call_read_string(struct call *call, size_t index, struct slice *out);
 

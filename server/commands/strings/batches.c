@@ -43,7 +43,7 @@ static bool store_pairs(struct call *call) {
         if (pairs[i].value.type && prepared)
             assign(call, pairs, i); /* Replacing a value needs no memory. */
         else if (pairs[i].value.type)
-            string_type.release(&pairs[i].value);
+            pairs[i].value.type->release(&pairs[i].value);
         else if (pairs[i].created && !prepared)
             keyspace_delete(call->keyspace, pairs[i].created);
     }

@@ -140,9 +140,11 @@ static void run_step(struct call *call, struct entry *entry, const struct step *
 static void cmd_bitfield(struct call *call) {
     struct step step = {0};
     size_t answers = 0, written_size = 0;
+    bool reads = false;
     for (size_t index = 2; index < call->argc;) {
         if (!parse_step(call, &index, &step)) return;
         answers += step.action != ACTION_OVERFLOW;
+        reads |= step.action == ACTION_GET;
         bool writes = step.action == ACTION_SET || step.action == ACTION_INCRBY;
         if (writes && end_of(&step) > written_size) written_size = end_of(&step);
     }
@@ -151,8 +153,12 @@ static void cmd_bitfield(struct call *call) {
         return;
     }
     struct entry *entry;
-    if (!call_find_typed(call, 1, &string_type, &entry)) return;
-    if (written_size > 0 && !(entry = call_extend_string(call, entry, written_size))) return;
+    if (!call_find_string(call, 1, &entry)) return;
+    if (reads && !call_check_bits_known(call, entry)) return;
+    if (written_size > 0) {
+        if (!(entry = call_extend_string(call, entry, written_size))) return;
+        call_note_bitmap(call, entry);
+    }
 
     reply_array(call->reply, answers);
     step.overflow = OVERFLOW_WRAP;

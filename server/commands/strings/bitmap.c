@@ -12,10 +12,12 @@ static uint8_t mask_of(uint64_t offset) {
 
 static void cmd_getbit(struct call *call) {
     uint64_t offset;
-    struct slice bitmap;
-    if (call_bit_offset(call, call->argv[2], 1, &offset) && call_read_string(call, 1, &bitmap))
-        reply_integer(call->reply,
-                      offset / 8 < bitmap.len && (bitmap.data[offset / 8] & mask_of(offset)));
+    struct entry *entry;
+    if (!call_bit_offset(call, call->argv[2], 1, &offset) || !call_find_string(call, 1, &entry))
+        return;
+    bool is_set = entry && offset / 8 < entry->value.string.size &&
+                  (entry->value.string.bytes[offset / 8] & mask_of(offset));
+    if (is_set || call_check_bits_known(call, entry)) reply_integer(call->reply, is_set);
 }
 
 static void cmd_setbit(struct call *call) {
@@ -28,16 +30,17 @@ static void cmd_setbit(struct call *call) {
     }
     struct entry *entry;
     size_t at = offset / 8;
-    if (!call_find_typed(call, 1, &string_type, &entry)) return;
+    if (!call_find_string(call, 1, &entry)) return;
     if (!entry && !(entry = call_extend_string(call, NULL, at + 1))) return;
-    entry->sheltered = true; /* A bitmap is no cache, even while its config hash is elsewhere. */
 
     uint8_t before = at < entry->value.string.size ? entry->value.string.bytes[at] : 0;
     char after = (char)(bit ? before | mask_of(offset) : before & ~mask_of(offset));
-    if (string_value_write(call->keyspace, entry, at, (struct slice){&after, 1}))
-        reply_integer(call->reply, (before & mask_of(offset)) != 0);
-    else
+    if (!string_value_write(call->keyspace, entry, at, (struct slice){&after, 1})) {
         call_fail_memory(call);
+        return;
+    }
+    call_note_bitmap(call, entry);
+    reply_integer(call->reply, (before & mask_of(offset)) != 0);
 }
 
 struct bit_range {
@@ -88,11 +91,12 @@ static void cmd_bitpos(struct call *call) {
     }
     struct bit_range range;
     struct entry *entry;
-    if (!parse_range(call, 3, &range) || !call_find_typed(call, 1, &string_type, &entry)) return;
+    if (!parse_range(call, 3, &range) || !call_find_string(call, 1, &entry)) return;
     if (!entry) {
         reply_integer(call->reply, bit ? -1 : 0);
         return;
     }
+    if (!call_check_bits_known(call, entry)) return;
     struct slice bitmap = string_value_bytes(&entry->value);
     int64_t position = -1;
     if (resolve_range(&range, bitmap)) {
@@ -127,22 +131,28 @@ static bool parse_operation(struct call *call, size_t sources, enum bits_operati
 static void combine(struct call *call, enum bits_operation operation, struct slice *sources,
                     size_t count) {
     size_t size = 0;
+    enum string_role role = STRING_BITMAP;
     for (size_t i = 0; i < count; i++) {
-        if (!call_read_string(call, 3 + i, &sources[i])) return;
+        struct entry *source;
+        if (!call_find_string(call, 3 + i, &source)) return;
+        sources[i] = source ? string_value_bytes(&source->value) : SLICE("");
+        if (source && string_value_role(&source->value) == STRING_INCOMPLETE)
+            role = STRING_INCOMPLETE;
         if (sources[i].len > size) size = sources[i].len;
     }
-    if (size == 0) {
+    if (size == 0 && role == STRING_BITMAP) {
         struct entry *target = call_find(call, 2);
         if (target) keyspace_delete(call->keyspace, target);
         reply_integer(call->reply, 0);
         return;
     }
-    if (count > MOST_COMBINED_BYTES / size) {
+    if (size > MOST_COMBINED_BYTES / count) {
         reply_error(call->reply, "ERR BITOP's sources times the longest one's size exceed 16 GiB");
         return;
     }
     struct value result;
     bool made = string_value_create_zeroed(size, &result);
+    string_value_cast(&result, role);
     if (made) bits_combine(operation, sources, count, result.string.bytes, size);
     if (made &&
         keyspace_put(call->keyspace, call->session->db, call->argv[2], result, NO_EXPIRY, false))
@@ -161,6 +171,14 @@ static void cmd_bitop(struct call *call) {
     else
         call_fail_memory(call);
     memory_free(sources);
+}
+
+static void cmd_bitmap_accept(struct call *call) {
+    struct entry *entry;
+    if (!call_find_string(call, 1, &entry)) return;
+    bool marked = entry && string_value_role(&entry->value) == STRING_INCOMPLETE;
+    if (marked) string_value_set_role(call->keyspace, entry, STRING_BITMAP);
+    reply_integer(call->reply, marked);
 }
 
 /* clang-format off */
@@ -185,6 +203,10 @@ static const struct command commands[] = {
      .flags = CMD_WRITE | CMD_GROWS, .keys = {.first = 2, .last = -1},
      .syntax = "<AND | OR | XOR | NOT | DIFF | DIFF1 | ANDOR | ONE> destkey key [key ...]",
      .summary = "Combines strings bit by bit and stores the result."},
+    {.name = "bitmap.accept", .run = cmd_bitmap_accept, .min_argc = 2, .max_argc = 2,
+     .flags = CMD_WRITE | CMD_FAST | CMD_DANGEROUS, .keys = {.first = 1, .last = 1},
+     .syntax = "key",
+     .summary = "Lets a salvaged bitmap answer 0 again."},
     {0},
 };
 /* clang-format on */

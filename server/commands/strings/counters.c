@@ -21,7 +21,7 @@ static void cmd_incr(struct call *call) {
         return;
     }
     struct entry *entry;
-    if (!call_find_typed(call, 1, &string_type, &entry)) return;
+    if (!call_find_string(call, 1, &entry)) return;
     if (entry && !slice_to_integer(string_value_bytes(&entry->value), &total)) {
         reply_error(call->reply, "ERR value is not an integer or out of range");
         return;
@@ -35,7 +35,7 @@ static void cmd_incr(struct call *call) {
 static void cmd_incrbyfloat(struct call *call) {
     struct entry *entry;
     long double step, total = 0;
-    if (!call_find_typed(call, 1, &string_type, &entry)) return;
+    if (!call_find_string(call, 1, &entry)) return;
     if ((entry && !counter_parse_decimal(string_value_bytes(&entry->value), &total)) ||
         !counter_parse_decimal(call->argv[2], &step)) {
         reply_error(call->reply, "ERR value is not a valid float");

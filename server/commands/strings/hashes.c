@@ -4,6 +4,7 @@
 #include "server/commands/families.h"
 #include "server/commands/strings/arithmetic.h"
 #include "server/values/hash.h"
+#include "server/values/redisson.h"
 
 static bool find_hash(struct call *call, struct entry **entry) {
     return call_find_typed(call, 1, &hash_type, entry);
@@ -29,9 +30,20 @@ static struct entry *create_hash(struct call *call, const struct slice *pairs, s
     return keyspace_put(call->keyspace, call->session->db, call->argv[1], value, NO_EXPIRY, false);
 }
 
+/* False, with the error replied, unless the field may be set, or removed if `content` is NULL. */
+static bool may_change(struct call *call, const struct entry *entry, struct slice field,
+                       const struct slice *content) {
+    if (!entry || (call->session->flags & SESSION_UPSTREAM)) return true;
+    const char *error = redisson_objection(call->keyspace, entry, field, content);
+    if (error) reply_error(call->reply, "%s", error);
+    return !error;
+}
+
 /* Returns the hash; or NULL, with the error replied and nothing changed. */
 static struct entry *set_fields(struct call *call, struct entry *entry, const struct slice *pairs,
                                 size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!may_change(call, entry, pairs[2 * i], &pairs[2 * i + 1])) return NULL;
     if (!entry)
         entry = create_hash(call, pairs, count);
     else if (!hash_value_set(call->keyspace, entry, pairs, count))
@@ -114,6 +126,8 @@ static void cmd_hlen(struct call *call) {
 static void cmd_hdel(struct call *call) {
     struct entry *entry;
     if (!find_hash(call, &entry)) return;
+    for (size_t i = 2; i < call->argc; i++)
+        if (!may_change(call, entry, call->argv[i], NULL)) return;
     size_t removed =
         entry ? hash_value_remove(call->keyspace, entry, call->argv + 2, call->argc - 2) : 0;
     reply_integer(call->reply, (int64_t)removed);

@@ -109,8 +109,7 @@ static void set_with(struct call *call, struct slice bytes, struct options optio
         return;
     struct entry *entry = call_find(call, 1);
     bool return_old = options.given & RETURN_OLD;
-    if ((options.given & (RETURN_OLD | COMPARISONS)) && entry &&
-        entry->value.type != &string_type) {
+    if ((options.given & (RETURN_OLD | COMPARISONS)) && entry && !value_is_string(&entry->value)) {
         call_fail_type(call);
         return;
     }
@@ -166,8 +165,7 @@ static void cmd_setnx(struct call *call) {
 static void cmd_getex(struct call *call) {
     struct options options;
     struct entry *entry;
-    if (!parse_options(call, 2, PERSIST | TIMES, &options) ||
-        !call_find_typed(call, 1, &string_type, &entry))
+    if (!parse_options(call, 2, PERSIST | TIMES, &options) || !call_find_string(call, 1, &entry))
         return;
     if (!entry) {
         reply_null(call->reply);

@@ -4,12 +4,12 @@
 
 static void cmd_get(struct call *call) {
     struct entry *entry;
-    if (call_find_typed(call, 1, &string_type, &entry)) call_reply_string(call, entry);
+    if (call_find_string(call, 1, &entry)) call_reply_string(call, entry);
 }
 
 static void cmd_getdel(struct call *call) {
     struct entry *entry;
-    if (!call_find_typed(call, 1, &string_type, &entry)) return;
+    if (!call_find_string(call, 1, &entry) || !call_check_bits_known(call, entry)) return;
     call_reply_string(call, entry);
     if (entry) keyspace_delete(call->keyspace, entry);
 }
@@ -21,10 +21,11 @@ static void cmd_strlen(struct call *call) {
 
 static void cmd_getrange(struct call *call) {
     int64_t first, last;
-    struct slice bytes;
+    struct entry *entry;
     if (!call_integer(call, 2, &first) || !call_integer(call, 3, &last) ||
-        !call_read_string(call, 1, &bytes))
+        !call_find_string(call, 1, &entry) || !call_check_bits_known(call, entry))
         return;
+    struct slice bytes = entry ? string_value_bytes(&entry->value) : SLICE("");
     bool reversed = first < 0 && first > last;
     if (reversed || !range_clamp(&first, &last, (int64_t)bytes.len))
         reply_bulk(call->reply, SLICE(""));
@@ -47,7 +48,7 @@ static void write_at(struct call *call, struct entry *entry, size_t offset, stru
 
 static void cmd_append(struct call *call) {
     struct entry *entry;
-    if (call_find_typed(call, 1, &string_type, &entry))
+    if (call_find_string(call, 1, &entry))
         write_at(call, entry, entry ? entry->value.string.size : 0, call->argv[2]);
 }
 
@@ -59,7 +60,7 @@ static void cmd_setrange(struct call *call) {
         reply_error(call->reply, "ERR offset is out of range");
         return;
     }
-    if (!call_find_typed(call, 1, &string_type, &entry)) return;
+    if (!call_find_string(call, 1, &entry)) return;
     if (call->argv[3].len == 0)
         reply_integer(call->reply, entry ? (int64_t)entry->value.string.size : 0);
     else

@@ -41,7 +41,7 @@ bool import_begin(struct import *import, struct keyspace *into, FILE *input, uin
 }
 
 static bool is_hyperloglog(const struct value *value) {
-    return value->type == &string_type && value->string.size >= HYPERLOGLOG_HEADER_SIZE &&
+    return value_is_string(value) && value->string.size >= HYPERLOGLOG_HEADER_SIZE &&
            memcmp(value->string.bytes, HYPERLOGLOG_MAGIC, strlen(HYPERLOGLOG_MAGIC)) == 0 &&
            value->string.bytes[strlen(HYPERLOGLOG_MAGIC)] <= 1;
 }

@@ -51,7 +51,7 @@ static void use_entry(void *context, struct entry *entry) {
     if (status == VALUE_BAD_DATA) abort();
     if (status == VALUE_OK) again.type->release(&again);
     buffer_release(&stored);
-    if (value->type != &string_type && value->type != &hash_type) use_filter(value->filter);
+    if (!value_is_string(value) && value->type != &hash_type) use_filter(value->filter);
 }
 
 static void use_keyspace(const struct keyspace *keyspace) {

@@ -1,0 +1,65 @@
+/* The config of "name" is "{name}:config". If the name has a brace, it is "name:config". */
+#include "server/values/redisson.h"
+
+#include "server/base/memory.h"
+#include "server/values/hash.h"
+
+#define SUFFIX ":config"
+#define SIZE_FIELD SLICE("size")
+#define HASHES_FIELD SLICE("hashIterations")
+
+static bool has_hash_at(const struct keyspace *keyspace, const struct entry *string,
+                        struct slice before, struct slice after) {
+    struct buffer name = EMPTY_BUFFER;
+    buffer_append(&name, before.data, before.len);
+    buffer_append(&name, string->key, string->node.key_len);
+    buffer_append(&name, after.data, after.len);
+    if (name.failed) {
+        buffer_release(&name);
+        return true;
+    }
+    const struct entry *config = keyspace_peek(keyspace, string->db, buffer_slice(&name));
+    buffer_release(&name);
+    return config && config->value.type == &hash_type;
+}
+
+bool redisson_has_config(const struct keyspace *keyspace, const struct entry *string) {
+    return has_hash_at(keyspace, string, SLICE("{"), SLICE("}" SUFFIX)) ||
+           has_hash_at(keyspace, string, SLICE(""), SLICE(SUFFIX));
+}
+
+bool redisson_bitmap_name(const struct keyspace *keyspace, const struct entry *entry,
+                          struct slice *name) {
+    struct slice key = entry_key(entry), suffix = SLICE(SUFFIX), content;
+    if (entry->value.type != &hash_type || key.len < suffix.len) return false;
+    key.len -= suffix.len;
+    if (memcmp(key.data + key.len, suffix.data, suffix.len) != 0 ||
+        !hash_value_get(entry->value.hash, SIZE_FIELD, &content) ||
+        !hash_value_get(entry->value.hash, HASHES_FIELD, &content))
+        return false;
+    /* "{name}:config" serves both "name" and "{name}". The first is usual, so the second counts
+     * only where it exists. */
+    const struct entry *braced = keyspace_peek(keyspace, entry->db, key);
+    bool wrapped = key.len >= 2 && key.data[0] == '{' && key.data[key.len - 1] == '}' &&
+                   !memchr(key.data + 1, '{', key.len - 1) &&
+                   !(braced && value_is_string(&braced->value));
+    *name = wrapped ? (struct slice){key.data + 1, key.len - 2} : key;
+    return true;
+}
+
+/* Up to 3.29, tryInit sends a script that fails if the filter exists, and in the same pipeline an
+ * HMSET that runs regardless. It returns false if the error it sees has these first words. */
+static const char config_is_fixed[] =
+    "ERR Bloom filter config has been changed: size and hashIterations are fixed while the "
+    "filter's bitmap exists";
+
+const char *redisson_objection(struct keyspace *keyspace, const struct entry *hash,
+                               struct slice field, const struct slice *content) {
+    struct slice name, present;
+    if (!slice_equals(field, SIZE_FIELD) && !slice_equals(field, HASHES_FIELD)) return NULL;
+    if (!redisson_bitmap_name(keyspace, hash, &name)) return NULL;
+    hash_value_get(hash->value.hash, field, &present);
+    if (content && slice_equals(*content, present)) return NULL;
+    const struct entry *bitmap = keyspace_find(keyspace, hash->db, name);
+    return bitmap && value_is_string(&bitmap->value) ? config_is_fixed : NULL;
+}
