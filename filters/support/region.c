@@ -7,8 +7,10 @@
 /* A write delivers the granules that it touches. Small ones keep random writes cheap. */
 enum { GRANULE = 128, PAGE = 4096 };
 
-/* Shared by the region and the reader; whichever lets go last frees it. */
+/* Shared by the region and the reader; whichever lets go last frees it. A region lists its captures
+ * through `next`. Once it has let go they form a ring, and the last to leave frees the bytes. */
 struct region_capture {
+    struct region_capture *next;
     uint8_t *bytes;
     size_t granules, size, cursor; /* Granules below `cursor` have been delivered. */
     uint64_t *early;               /* One bit for each granule delivered ahead of the cursor. */
@@ -27,10 +29,15 @@ static void capture_free(struct region_capture *capture) {
     capture->bookkeeping->release(capture->bookkeeping, capture, sizeof *capture);
 }
 
-static void drop_ended_capture(struct region *region) {
-    if (!region->capture || region->capture->sink) return;
-    capture_free(region->capture);
-    region->capture = NULL;
+static void drop_ended_captures(struct region *region) {
+    for (struct region_capture **link = &region->capture, *capture; (capture = *link);) {
+        if (capture->sink) {
+            link = &capture->next;
+            continue;
+        }
+        *link = capture->next;
+        capture_free(capture);
+    }
 }
 
 bool region_bytes_are_zero(const uint8_t *bytes, size_t size) {
@@ -49,7 +56,7 @@ bool region_grow(struct region *region, struct filter_mem *mem, size_t size) {
     if (!bytes) return false;
     region->bytes = bytes;
     region->size = size;
-    if (region->capture) region->capture->bytes = bytes;
+    for (struct region_capture *at = region->capture; at; at = at->next) at->bytes = bytes;
     return true;
 }
 
@@ -64,13 +71,17 @@ bool region_copy(struct region *copy, struct filter_mem *mem, const struct regio
 }
 
 void region_release(struct region *region, struct filter_mem *mem) {
-    drop_ended_capture(region);
-    if (region->capture) {
-        region->capture->owner = mem;
-        region->capture->owned_size = region->size;
-    } else {
-        mem->release(mem, region->bytes, region->size);
+    drop_ended_captures(region);
+    struct region_capture *last = NULL;
+    for (struct region_capture *at = region->capture; at; at = at->next) {
+        at->owner = mem;
+        at->owned_size = region->size;
+        last = at;
     }
+    if (last)
+        last->next = region->capture;
+    else
+        mem->release(mem, region->bytes, region->size);
     *region = (struct region){0};
 }
 
@@ -102,10 +113,7 @@ void region_expect_write(const struct region *region, size_t offset) {
     prefetch_line(capture->bytes + granule * GRANULE + GRANULE / 2);
 }
 
-void region_deliver_early(struct region *region, size_t offset, size_t size) {
-    drop_ended_capture(region);
-    struct region_capture *capture = region->capture;
-    if (!capture) return;
+static void deliver_early(struct region_capture *capture, size_t offset, size_t size) {
     size_t first = offset / GRANULE, end = (offset + size + GRANULE - 1) / GRANULE;
     if (first < capture->cursor) first = capture->cursor;
     if (end > capture->granules) end = capture->granules;
@@ -113,12 +121,19 @@ void region_deliver_early(struct region *region, size_t offset, size_t size) {
     for (; first < end; first++) capture->early[first / 64] |= (uint64_t)1 << (first % 64);
 }
 
+void region_deliver_early(struct region *region, size_t offset, size_t size) {
+    drop_ended_captures(region);
+    for (struct region_capture *at = region->capture; at; at = at->next)
+        deliver_early(at, offset, size);
+}
+
 struct region_capture *region_capture_begin(struct region *region, struct filter_mem *bookkeeping,
                                             region_sink *sink, void *context) {
-    drop_ended_capture(region);
+    drop_ended_captures(region);
     struct region_capture *capture = bookkeeping->allocate(bookkeeping, sizeof *capture);
     if (!capture) return NULL;
-    *capture = (struct region_capture){.bytes = region->bytes,
+    *capture = (struct region_capture){.next = region->capture,
+                                       .bytes = region->bytes,
                                        .size = region->size,
                                        .granules = (region->size + GRANULE - 1) / GRANULE,
                                        .sink = sink,
@@ -145,6 +160,10 @@ void region_capture_end(struct region_capture *capture) {
     capture->bookkeeping->release(capture->bookkeeping, capture->early, bitmap_size(capture));
     capture->sink = NULL;
     if (!capture->owner) return;
-    capture->owner->release(capture->owner, capture->bytes, capture->owned_size);
+    struct region_capture *before = capture;
+    while (before->next != capture) before = before->next;
+    before->next = capture->next;
+    if (before == capture)
+        capture->owner->release(capture->owner, capture->bytes, capture->owned_size);
     capture_free(capture);
 }

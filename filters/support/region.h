@@ -2,7 +2,7 @@
  * writes go on. This is what lets a snapshot be exact without a fork.
  *
  * Whoever changes a region's bytes calls region_will_write first. The struct may be moved freely.
- * No locks: the caller serialises a region and its capture. */
+ * No locks: the caller serialises a region and its captures. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,7 +16,7 @@ struct region_capture;
 struct region {
     uint8_t *bytes; /* NULL when size is 0. */
     size_t size;
-    struct region_capture *capture; /* Usually NULL. */
+    struct region_capture *capture; /* The latest of its captures. Usually NULL. */
 };
 
 /* Zeroed. False leaves an empty region. */
@@ -25,7 +25,7 @@ bool region_allocate(struct region *region, struct filter_mem *mem, size_t size)
 bool region_grow(struct region *region, struct filter_mem *mem, size_t size);
 /* `copy` is overwritten; false leaves it empty. Zero pages of a mapped region stay untouched. */
 bool region_copy(struct region *copy, struct filter_mem *mem, const struct region *region);
-/* Leaves an empty region. A running capture keeps the bytes until it ends. */
+/* Leaves an empty region. Running captures keep the bytes until the last of them ends. */
 void region_release(struct region *region, struct filter_mem *mem);
 
 /* A hint, while there is a capture: starts fetching what region_will_write will read. */
@@ -40,8 +40,8 @@ static inline void region_will_write(struct region *region, size_t offset, size_
 typedef void region_sink(void *context, size_t offset, const uint8_t *bytes, size_t size);
 
 /* Starts delivering the region's present contents to `sink`: by region_capture_step, or just
- * before a write. One capture at a time. `bookkeeping` lends about a thousandth of the region's
- * size; NULL if it refuses. */
+ * before a write. Any number of captures may overlap, each with its own instant. `bookkeeping`
+ * lends about a thousandth of the region's size; NULL if it refuses. */
 struct region_capture *region_capture_begin(struct region *region, struct filter_mem *bookkeeping,
                                             region_sink *sink, void *context);
 /* Moves on by about `budget` bytes. True once everything has been delivered. */

@@ -39,30 +39,41 @@ static struct region_capture *begin(struct region *region, struct reader *reader
     return region_capture_begin(region, &mem.mem, check_bytes, reader);
 }
 
+/* One of several captures, which begin and end at their own times. */
+struct overlap {
+    struct reader reader;
+    struct region_capture *capture;
+};
+
+static void advance(struct overlap *overlap, struct region *region, uint64_t *random) {
+    if (!overlap->capture) {
+        overlap->capture = begin(region, &overlap->reader);
+        return;
+    }
+    bool gives_up = draw_below(random, 60) == 0;
+    if (!gives_up && !region_capture_step(overlap->capture, draw_below(random, 700))) return;
+    region_capture_end(overlap->capture);
+    overlap->capture = NULL;
+    if (!gives_up) assert_int_equal(overlap->reader.delivered, overlap->reader.size);
+    overlap->reader.size = 0; /* Any later delivery fails. */
+}
+
 /* The region is written, grown and released under captures, some of which are given up. */
 static void each_byte_is_delivered_once_as_it_stood(void **state) {
     (void)state;
-    struct reader reader;
+    static struct overlap overlaps[3];
     struct region region = {0};
     uint64_t random = 0;
-    for (int round = 0; round < 600; round++) {
-        struct region_capture *capture = begin(&region, &reader);
-        bool done = false;
-        for (int steps = round % 4 ? 10000 : 3; steps > 0 && !done; steps--) {
-            uint64_t choice = draw_below(&random, 100);
-            if (choice < 2) region_release(&region, &mem.mem);
-            if (choice < 8)
-                assert_true(region_grow(&region, &mem.mem, draw_below(&random, LARGEST)));
-            scribble(&region, &random);
-            done = choice % 2 && region_capture_step(capture, draw_below(&random, 700));
-        }
-        region_capture_end(capture);
-        size_t delivered = reader.delivered;
-        if (round % 4) assert_int_equal(delivered, reader.size);
-        if (round % 3) scribble(&region, &random);
-        assert_int_equal(reader.delivered, delivered);
+    for (int round = 0; round < 30000; round++) {
+        uint64_t choice = draw_below(&random, 100);
+        if (choice < 1) region_release(&region, &mem.mem);
+        if (choice < 6) assert_true(region_grow(&region, &mem.mem, draw_below(&random, LARGEST)));
+        scribble(&region, &random);
+        advance(&overlaps[draw_below(&random, COUNT_OF(overlaps))], &region, &random);
     }
     region_release(&region, &mem.mem);
+    for (size_t i = 0; i < COUNT_OF(overlaps); i++)
+        if (overlaps[i].capture) region_capture_end(overlaps[i].capture);
     checked_mem_assert_empty(&mem);
 }
 
