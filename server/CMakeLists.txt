@@ -1,5 +1,9 @@
 # Each folder links only those below it.
 bloomery_module(base base filters protocol PkgConfig::UV Threads::Threads)
+if(TARGET PkgConfig::JEMALLOC)
+  target_link_libraries(base PUBLIC PkgConfig::JEMALLOC)
+  target_compile_definitions(base PRIVATE BLOOMERY_JEMALLOC)
+endif()
 bloomery_module(config config base)
 bloomery_module(keyspace keyspace config)
 bloomery_module(values values keyspace persistence)

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { CACHE_LINE = 64, ALIGNED_SIZE = 4096, HUGE_PAGE = 2 << 20 };
+enum { CACHE_LINE = 64, ALIGNED_SIZE = 4096, HUGE_PAGE = 2 << 20, WORTH_ALIGNING = 4 * HUGE_PAGE };
 
 static size_t round_up(size_t size, size_t unit) {
     return (size + unit - 1) / unit * unit;
@@ -16,16 +16,19 @@ static size_t whole_pages(size_t size) {
     return round_up(size, (size_t)sysconf(_SC_PAGESIZE));
 }
 
-/* Huge pages need an aligned address, so map a little more and trim both ends. */
+/* Huge pages need an aligned address, so a large block is mapped a little longer and trimmed.
+ * Smaller ones are left to lie side by side: the kernel then joins them into one mapping, whereas
+ * gaps would use up vm.max_map_count after some 65,000 blocks. */
 static void *map(size_t size) {
     if (size > SIZE_MAX / 2) return NULL;
     size = whole_pages(size);
+    size_t spare = size >= WORTH_ALIGNING ? HUGE_PAGE : 0;
     char *start =
-        mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, size + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (start == MAP_FAILED) return NULL;
-    size_t lead = round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start;
+    size_t lead = spare ? round_up((uintptr_t)start, HUGE_PAGE) - (uintptr_t)start : 0;
     if (lead > 0) munmap(start, lead);
-    munmap(start + lead + size, HUGE_PAGE - lead);
+    if (spare > 0) munmap(start + lead + size, spare - lead);
     madvise(start + lead, size, MADV_HUGEPAGE);
     return start + lead;
 }

@@ -1,5 +1,13 @@
-/* server/base/memory.h: the process's memory, counted. Any call may fail; none aborts.
- * Safe from any thread. */
+/* server/base/memory.h: the process's memory, counted. Any call may fail; none aborts. Safe from
+ * any thread.
+ *
+ * Two figures are kept. *Used* memory is the sum of all blocks, and maxmemory limits it. The
+ * *footprint* adds the holes between blocks and what libraries have allocated, and so is what the
+ * kernel sees once every page has been touched. It is held under a ceiling of 1.25 times the limit
+ * plus 64 MiB, in two stages:
+ *
+ *   - Data is refused once holes have taken half of that allowance, unless it fills such a hole.
+ *   - Clients' buffers may use the rest. Beyond it the process is *overdrawn*, and they must go. */
 #pragma once
 
 #include "filters/support/mem.h"
@@ -23,13 +31,17 @@ size_t memory_peak(void);
 size_t memory_resident(void);
 size_t memory_limit(void);
 void memory_set_limit(size_t bytes); /* 0 for none. */
+/* What the machine or the container can give. The ceiling is never set above it, unless the limit
+ * itself is. */
+void memory_set_available(size_t bytes);
+/* Whether data of this size would be accepted now. */
 bool memory_has_room(size_t size);
-/* Whether a client that ties up `held` bytes of buffers must let go, to save the process: it holds
- * over 1 MiB while the total is past the limit by a quarter and 64 MiB. */
+/* Whether work that ties up `held` bytes must let go, to save the process: it is overdrawn, and the
+ * work holds over 1 MiB. */
 bool memory_is_overdrawn(size_t held);
 /* How much more a client's buffers may take before it is overdrawn. */
 size_t memory_headroom(void);
-/* Gives freed pages back to the system. The C library keeps those of small blocks otherwise. */
+/* Measures the footprint afresh and gives empty pages back to the system. It is quick. */
 void memory_trim(void);
 /* The size that the limit last refused, once; then 0. Eviction uses it to let a retry succeed. */
 size_t memory_take_refusal(void);

@@ -183,13 +183,14 @@ struct publication {
     size_t receivers;
 };
 
-/* Checked before each copy, since one script can publish without end between two turns. */
-static bool has_room(const struct subscriptions *owner, size_t size) {
+/* Checked before each copy, since one script can publish without end between two turns. The
+ * `copies` made so far count too, because many small ones add up. */
+static bool has_room(const struct subscriptions *owner, size_t size, size_t copies) {
     const struct pubsub *pubsub = owner->pubsub;
     const struct session *session = owner->session;
     size_t limit = (size_t)pubsub->settings->client_output_buffer_limit[CLIENT_PUBSUB].hard;
     size += owner->postponed.out.len + (session->host ? session->host->unsent(session) : 0);
-    if ((limit == 0 || size <= limit) && !memory_is_overdrawn(size)) return true;
+    if ((limit == 0 || size <= limit) && !memory_is_overdrawn(size * (copies + 1))) return true;
     pubsub->traffic->output_limit_closes++;
     return false;
 }
@@ -198,7 +199,7 @@ static void deliver(struct subscriptions *owner, const struct topic *topic,
                     struct publication *publication) {
     struct session *session = owner->session;
     if (session->flags & (SESSION_KILLED | SESSION_CLOSING)) return;
-    if (!has_room(owner, publication->message.len)) {
+    if (!has_room(owner, publication->message.len, publication->receivers)) {
         session_kill(session);
         return;
     }

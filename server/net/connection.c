@@ -2,11 +2,16 @@
 
 #include "server/base/log.h"
 #include "server/base/memory.h"
+#include "server/dispatch/transaction.h"
 
 enum {
     BATCHES_A_TURN = 16,
     KEPT_CAPACITY = 512 * 1024,
     IDLE_MS = 2000,
+    /* Clients may always hold this much between them, so that a server whose data alone is past the
+     * ceiling still answers. */
+    ALWAYS_BUFFERED = 8 << 20,
+    SMALL_BUFFERS = 1024, /* Not worth closing a client for. */
     STRANGER_ARGUMENTS = 10,
     STRANGER_ARGUMENT_SIZE = 16 * 1024,
     STRANGER_OUTPUT = 1 << 20,
@@ -79,6 +84,7 @@ void connection_close(struct connection *connection) {
     list_remove(&connection->in_ready);
     list_remove(&connection->in_pending);
     list_remove(&connection->in_held);
+    connection->pool->buffered -= connection->buffered;
     buffer_release(&connection->input);
     channel_close(&connection->channel, on_closed);
 }
@@ -158,26 +164,83 @@ static void run_stored_input(struct connection *connection) {
     if (input->len == 0 && input->capacity > KEPT_CAPACITY) buffer_release(input);
 }
 
-static bool store_input(struct connection *connection, struct slice bytes) {
+static void refuse_input(struct connection *connection, const char *why) {
     struct session *session = &connection->session;
-    const struct connection_needs *server = &connection->pool->server;
-    size_t size = unread(session) + bytes.len;
-    bool over_limit = size > (size_t)server->settings->client_query_buffer_limit;
-    if (!over_limit && !memory_is_overdrawn(size)) {
-        buffer_append(&connection->input, bytes.data, bytes.len);
-        if (!connection->input.failed) return true;
-    }
-    const char *why = over_limit ? "request is larger than client-query-buffer-limit"
-                                 : "out of memory for the request";
     log_write(LOG_WARNING, "Closing %s: %s", session->address, why);
-    server->traffic->input_limit_closes++;
+    connection->pool->server.traffic->input_limit_closes++;
     buffer_release(&connection->input);
     connection->input_at = 0;
     if (session->flags & SESSION_BLOCKED)
         session_kill(session);
     else
         fail_protocol(session, why);
+    wake(session);
+}
+
+static bool store_input(struct connection *connection, struct slice bytes) {
+    size_t size = unread(&connection->session) + bytes.len;
+    if (size > (size_t)connection->pool->server.settings->client_query_buffer_limit) {
+        refuse_input(connection, "request is larger than client-query-buffer-limit");
+        return false;
+    }
+    buffer_append(&connection->input, bytes.data, bytes.len);
+    if (!connection->input.failed) return true;
+    refuse_input(connection, "out of memory for the request");
     return false;
+}
+
+/* A replica's output is the replication's to limit. */
+static void count_buffers(struct connection *connection) {
+    const struct session *session = &connection->session;
+    size_t now = connection->input.capacity;
+    if (!(session->flags & SESSION_REPLICA)) now += session->reply.out.capacity;
+    if (session->transaction) now += session->transaction->queue.capacity;
+    connection->pool->buffered += now - connection->buffered;
+    connection->buffered = now;
+}
+
+static void release_empty_buffers(struct connection *connection) {
+    struct buffer *out = &connection->session.reply.out;
+    if (connection->input.len == 0) buffer_release(&connection->input);
+    if (out->len == 0 && !out->failed) buffer_release(out);
+    count_buffers(connection);
+}
+
+/* Its memory goes now, although it closes only at the end of the turn. */
+static void drop_for_memory(struct connection *connection) {
+    struct session *session = &connection->session;
+    if (session->reply.out.capacity > connection->input.capacity) {
+        buffer_release(&session->reply.out);
+        connection->sent = 0;
+        session->reply.out.failed = true;
+        session_kill(session);
+        buffer_release(&connection->input);
+        connection->input_at = 0;
+    } else {
+        refuse_input(connection, "out of memory for the request");
+    }
+    if (session->transaction) buffer_release(&session->transaction->queue);
+    count_buffers(connection);
+}
+
+static bool clients_hold_too_much(const struct connection_pool *pool) {
+    return pool->buffered > ALWAYS_BUFFERED && memory_is_overdrawn(pool->buffered);
+}
+
+/* Many clients can overdraw the process though each holds little. Spare room goes first, and then
+ * the client that holds the most, which need not be the one that asked last. */
+static void shed_buffers(struct connection_pool *pool) {
+    while (clients_hold_too_much(pool)) {
+        struct connection *largest = NULL;
+        LIST_FOR_EACH(link, &pool->all) {
+            struct connection *connection = CONTAINER_OF(link, struct connection, in_all);
+            if (connection->running) continue;
+            release_empty_buffers(connection);
+            if (!largest || connection->buffered > largest->buffered) largest = connection;
+        }
+        if (!largest || largest->buffered <= SMALL_BUFFERS || !clients_hold_too_much(pool)) return;
+        drop_for_memory(largest);
+    }
 }
 
 static void read_and_run(struct connection *connection) {
@@ -216,6 +279,8 @@ void connection_serve(struct connection *connection) {
     } else {
         read_and_run(connection);
     }
+    count_buffers(connection);
+    shed_buffers(connection->pool);
 }
 
 void connection_on_events(struct connection *connection, int events) {
@@ -295,6 +360,7 @@ void connection_attend(struct connection *connection) {
         connection_close(connection);
         return;
     }
+    count_buffers(connection);
     if (held) {
         enlist(&pool->held, &connection->in_held);
         if (connection->channel.watched & UV_WRITABLE)
@@ -315,9 +381,7 @@ void connection_review(struct connection *connection) {
     int64_t last_ms =
         connection->moved_ms > session->active_ms ? connection->moved_ms : session->active_ms;
     int64_t idle_ms = connection->pool->now_ms - last_ms;
-    if (idle_ms >= IDLE_MS && connection->input.len == 0) buffer_release(&connection->input);
-    if (idle_ms >= IDLE_MS && session->reply.out.len == 0 && !session->reply.out.failed)
-        buffer_release(&session->reply.out);
+    if (idle_ms >= IDLE_MS) release_empty_buffers(connection);
 
     int64_t timeout = connection->pool->server.settings->timeout;
     bool waits_on_us =

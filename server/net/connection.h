@@ -23,6 +23,7 @@ struct connection_pool {
     struct list ready;   /* Have input to run, whatever their sockets say. */
     struct list pending; /* Need connection_attend. */
     struct list held;    /* Their replies wait for the journal to be acknowledged. */
+    size_t buffered;     /* The sum of every connection's. */
     int64_t now_ms;      /* Unix time, as of the last tick. */
     bool stopped;        /* Nothing more is run. */
 };
@@ -37,6 +38,8 @@ struct connection {
     size_t input_at;
     struct request_progress progress;
     size_t sent; /* Of session.reply.out. */
+
+    size_t buffered; /* The memory in its buffers, when last counted. */
 
     bool has_backlog; /* `input` may hold whole requests. */
     bool socket_full;

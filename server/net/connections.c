@@ -10,7 +10,7 @@
 #include "server/net/address.h"
 #include "server/net/connection.h"
 
-enum { TICKS_A_REVIEW = 10, KEPT_ARGUMENT_ROOM = 1 << 20 };
+enum { TICKS_A_REVIEW = 10, KEPT_ARGUMENT_ROOM = 1 << 20, TLS_CLIENT_SIZE = 16 * 1024 };
 
 struct connections {
     struct connection_pool pool;
@@ -123,7 +123,9 @@ void connections_admit(struct connections *connections, int fd, struct tls *tls)
         turn_away(server, fd, tls, "-ERR max number of clients reached\r\n");
         return;
     }
-    struct connection *connection = connection_open(&connections->pool, fd);
+    /* OpenSSL's buffers for a client are far larger than ours, and cannot be taken back. */
+    bool fits = !tls || !memory_is_overdrawn(server->sessions->count * TLS_CLIENT_SIZE);
+    struct connection *connection = fits ? connection_open(&connections->pool, fd) : NULL;
     if (!connection) {
         turn_away(server, fd, tls, "-OOM no memory for another client\r\n");
         return;

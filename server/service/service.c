@@ -10,7 +10,7 @@
 #include "server/base/memory.h"
 #include "server/service/process.h"
 
-enum { TICK_MS = 100, TIDY_BUDGET = 1000, TRIM_SLACK = 16 << 20, ASIDE_INTERVAL_US = 2000 };
+enum { TICK_MS = 100, TIDY_BUDGET = 1000, TICKS_A_TRIM = 10, ASIDE_INTERVAL_US = 2000 };
 
 /* Not uv_signal, because a busy script keeps the loop from turning. */
 static atomic_int caught_signal;
@@ -109,22 +109,10 @@ void service_register(struct service *service) {
     config_listen(service->core.config, on_settings, service);
 }
 
-/* Freed small keys would otherwise stay resident beside a large filter that took their place
- * under maxmemory. Trimming is a pause, so it waits for half of the memory to have gone. */
-static void trim_if_shrunk(struct service *service) {
-    size_t used = memory_used();
-    bool shrunk = service->peak_since_trim > 2 * used + TRIM_SLACK;
-    if (shrunk) memory_trim();
-    if (shrunk || used > service->peak_since_trim) service->peak_since_trim = used;
-}
-
 static void on_tidy(struct job *job, int64_t deadline_us) {
     (void)deadline_us;
     struct service *service = CONTAINER_OF(job, struct service, tidier);
-    if (keyspace_tidy(service->core.keyspace, TIDY_BUDGET))
-        jobs_start(&service->core.jobs, job);
-    else
-        trim_if_shrunk(service);
+    if (keyspace_tidy(service->core.keyspace, TIDY_BUDGET)) jobs_start(&service->core.jobs, job);
 }
 
 static void on_tick(uv_timer_t *handle) {
@@ -134,6 +122,7 @@ static void on_tick(uv_timer_t *handle) {
     jobs_start(&service->core.jobs, &service->tidier);
     connections_tick(service->connections, now_ms);
     listeners_accept(service->listeners);
+    if (++service->ticks % TICKS_A_TRIM == 0) memory_trim();
     commands_tick(service->core.commands);
 }
 

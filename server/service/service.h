@@ -16,7 +16,7 @@ struct service {
     uv_timer_t ticker;
     struct job tidier;
     uv_async_t signalled;
-    size_t peak_since_trim;
+    uint64_t ticks;
     int64_t next_aside_us;
     bool stopping;
 };
