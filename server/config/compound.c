@@ -69,6 +69,17 @@ static void write_lines(const struct setting *setting, const void *field, struct
         buffer_printf(out, "%s %s\n", setting->name, list->words[i]);
 }
 
+/* Each appearance adds one path to those before it. */
+static bool parse_path(const struct setting_input *in, union setting_value *out,
+                       struct error *error) {
+    const struct word_list *earlier = in->current;
+    bool kept = true;
+    for (size_t i = 0; in->adds && i < earlier->count; i++)
+        kept = kept && word_list_add(&out->list, slice_of(earlier->words[i]));
+    if (in->words[0].len > 0) kept = kept && word_list_add(&out->list, in->words[0]);
+    return kept || error_set(error, "out of memory");
+}
+
 static bool parse_save_rules(const struct setting_input *in, union setting_value *out,
                              struct error *error) {
     struct save_rules *save = &out->save;
@@ -161,6 +172,11 @@ const struct setting_type setting_words = {
 const struct setting_type setting_lines = {
     MANY_WORDS("NAME RULE...", struct word_list, parse_line, show_words), .write = write_lines,
     .release = release_words};
+const struct setting_type setting_paths = {.form = "PATH",
+                                           .size = sizeof(struct word_list),
+                                           .parse = parse_path,
+                                           .show = show_words,
+                                           .release = release_words};
 const struct setting_type setting_save_rules = {
     MANY_WORDS("[SECONDS CHANGES]...", struct save_rules, parse_save_rules, show_save_rules)};
 const struct setting_type setting_output_limits = {

@@ -63,7 +63,7 @@ struct setting_type {
 
 extern const struct setting_type setting_integer, setting_octal, setting_bytes,
     setting_memory_share, setting_rate, setting_switch, setting_choice, setting_text;
-extern const struct setting_type setting_words, setting_lines, setting_save_rules,
+extern const struct setting_type setting_words, setting_lines, setting_paths, setting_save_rules,
     setting_output_limits, setting_address;
 
 enum { SETTINGS_MAX = 128 };

@@ -63,8 +63,9 @@ struct settings {
     bool appendonly;
     int appendfsync; /* enum fsync_policy */
     int64_t auto_aof_rewrite_percentage, auto_aof_rewrite_min_size;
-    char *import; /* Command line only. */
-    bool import_replace;
+    struct word_list import; /* Command line only. */
+    bool import_replace, import_skip_unsupported;
+    char *dbfilename, *appendfilename, *appenddirname; /* Redis's files, which are only read. */
 
     int64_t maxmemory;    /* The default is already worked out; 0 for no limit. */
     int maxmemory_policy; /* enum eviction_policy */

@@ -89,7 +89,8 @@ static bool import(struct storage *storage, struct recovery *recovery, struct er
         return false;
     }
     memory_set_limit((size_t)settings->maxmemory); /* The file's sizes are not to be trusted. */
-    if (!import_rdb(keyspace, settings->import, error)) return false;
+    for (size_t i = 0; i < settings->import.count; i++)
+        if (!import_rdb(keyspace, settings->import.words[i], error)) return false;
     storage->keys_loaded = count_keys(keyspace);
     storage->saver.last_log_number = recovery_highest_number(recovery);
     write_log_start(&storage->log, NULL);
@@ -102,7 +103,7 @@ bool storage_load(struct storage *storage, struct error *error) {
     struct recovery recovery = {.disk = storage->disk, .path = settings->dir};
     struct journal *journal = keyspace_set_journal(keyspace, NULL);
     bool loaded = recovery_list(&recovery, error) &&
-                  (*settings->import ? import : load)(storage, &recovery, error);
+                  (settings->import.count > 0 ? import : load)(storage, &recovery, error);
     keyspace_set_journal(keyspace, journal);
     recovery_release(&recovery);
     return loaded;
