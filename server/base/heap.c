@@ -9,8 +9,8 @@
 enum { MOST_EMPTY_BYTES = 8 << 20 };
 
 /* One arena keeps measuring cheap, and nearly all allocation is on one thread anyway. Huge pages
- * would stay resident under holes. Without cache_oblivious, a large block takes no extra page. */
-const char *malloc_conf = "narenas:1,thp:never,cache_oblivious:false";
+ * would stay resident under holes. */
+const char *malloc_conf = "narenas:1,thp:never";
 
 static size_t read_size(const char *name) {
     size_t value = 0, size = sizeof value;

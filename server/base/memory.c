@@ -8,6 +8,7 @@
 #include <uv.h>
 
 #include "server/base/heap.h"
+#include "server/base/huge_pages.h"
 
 enum {
     UNMAP_ELSEWHERE_SIZE = 16 << 20,
@@ -67,10 +68,17 @@ static size_t cost_of(void *block, size_t size) {
     return is_mapped(size) ? size : malloc_usable_size(block);
 }
 
+/* Working memory is filled from front to back, so its huge faults come one at a time. */
+static bool is_written_at_random(const struct filter_mem *mem, size_t size) {
+    return mem == memory_for_data() && size >= HUGE_PAGES_LEAST_SIZE;
+}
+
 static void *sized_allocate(struct filter_mem *mem, size_t size) {
     struct filter_mem system = filter_system_mem();
     void *block = may_gain(mem, size) ? system.allocate(&system, size) : NULL;
-    if (block) count_change(0, cost_of(block, size), is_mapped(size));
+    if (!block) return NULL;
+    count_change(0, cost_of(block, size), is_mapped(size));
+    if (is_written_at_random(mem, size)) huge_pages_watch(block, size);
     return block;
 }
 
@@ -78,7 +86,10 @@ static void *sized_resize(struct filter_mem *mem, void *block, size_t size, size
     if (new_size > size && !may_gain(mem, new_size - size)) return NULL;
     struct filter_mem system = filter_system_mem();
     size_t cost = cost_of(block, size);
+    if (is_written_at_random(mem, size)) huge_pages_forget(block);
     void *resized = system.resize(&system, block, size, new_size);
+    size_t kept = resized ? new_size : size;
+    if (is_written_at_random(mem, kept)) huge_pages_watch(resized ? resized : block, kept);
     if (!resized) return NULL;
     count_change(cost, 0, is_mapped(size));
     count_change(0, cost_of(resized, new_size), is_mapped(new_size));
@@ -103,8 +114,9 @@ static bool unmap_elsewhere(void *block, size_t size) {
 }
 
 static void sized_release(struct filter_mem *mem, void *block, size_t size) {
-    (void)mem;
     if (!block) return;
+    if (size >= HUGE_PAGES_LEAST_SIZE) huge_pages_forget(block);
+    (void)mem;
     size_t cost = cost_of(block, size);
     struct filter_mem system = filter_system_mem();
     if (size < UNMAP_ELSEWHERE_SIZE || !unmap_elsewhere(block, size))

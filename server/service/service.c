@@ -6,7 +6,9 @@
 
 #include "server/access/acl.h"
 #include "server/base/clock.h"
+#include "server/base/huge_pages.h"
 #include "server/base/log.h"
+#include "server/base/machine.h"
 #include "server/base/memory.h"
 #include "server/service/process.h"
 
@@ -148,6 +150,8 @@ void service_run(struct service *service) {
     uv_async_send(&service->signalled);
 
     memory_set_limit((size_t)settings->maxmemory);
+    memory_set_available(machine_usable_memory());
+    huge_pages_start();
     warn_of_risks(service);
     process_report_ready(settings);
     uv_run(service->core.loop, UV_RUN_DEFAULT);

@@ -108,3 +108,18 @@ class Ceiling(ServerTest):
         replies = self.client.pipeline(("BF.RESERVE", i, 0.01, 900_000) for i in range(3000))
         self.assertEqual(set(replies), {"OK"})
         self.assertLess(count_mappings(self.server) - before, 300)
+
+    def test_a_large_filter_takes_its_pages_once_it_is_used(self):
+        def resident():
+            return int(self.client.info("memory")["used_memory_rss"])
+
+        self.start_with_limit(400)
+        before = resident()
+        self.client("BF.RESERVE", "f", 0.001, 60_000_000)
+        self.client("BF.ADD", "f", "first")
+        self.assertLess(resident() - before, 2 * MIB)
+        for start in range(0, 20_000, 1000):
+            self.client("BF.MADD", "f", *range(start, start + 1000))
+        self.assertEqual(set(self.client("BF.MEXISTS", "f", "first", *range(20_000))), {1})
+        self.client("DEL", "f")
+        wait_until(lambda: resident() - before < 30 * MIB, "the pages to go back")
