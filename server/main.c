@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "server/base/log.h"
+#include "server/config/arguments.h"
 #include "server/net/dial.h"
 #include "server/replication/replication.h"
 #include "server/service/process.h"
@@ -79,10 +80,13 @@ static bool serve(struct config *config, struct error *error) {
 int main(int argc, char **argv) {
     struct error error = {"out of memory"};
     struct config *config = config_create();
-    enum config_start start =
-        config ? config_read_arguments(config, argc, argv, &error) : CONFIG_FAILED;
-    bool succeeded = start == CONFIG_DONE || (start == CONFIG_RUN && serve(config, &error));
-    if (!succeeded) fprintf(stderr, "bloomery: %s\n", error.text);
+    enum config_start start = config ? config_read_arguments(config, argc, argv) : CONFIG_RUN;
+    bool succeeded = start == CONFIG_DONE;
+    if (start == CONFIG_RUN) {
+        succeeded =
+            config && process_detach(config_settings(config), &error) && serve(config, &error);
+        if (!succeeded) fprintf(stderr, "bloomery: %s\n", error.text);
+    }
     config_destroy(config);
     return succeeded ? 0 : 1;
 }

@@ -30,13 +30,16 @@ const struct setting setting_table[] = {
      .help = "Seconds of silence before TCP probes a client; 0 for never."},
     {INTEGER("timeout", timeout, "0", 0, INT32_MAX),
      .help = "Seconds after which an idle client is closed; 0 for never."},
-    {SWITCH("protected-mode", protected_mode, "yes"),
-     .help = "Serve only local clients while the default user has no password."},
+    {CHOICE("protected-mode", protected_mode, "yes", "no", "yes", "private"),
+     .help =
+         "With no password, serve only this machine (yes), also private networks, or all (no)."},
 
     {CHOICE("loglevel", loglevel, "notice", "debug", "verbose", "notice", "warning", "nothing"),
      .help = "The least serious messages to log."},
     {TEXT("logfile", logfile), FIXED, .help = "Where to log; empty for standard output."},
     {TEXT("pidfile", pidfile), FIXED, .help = "Where to write the process id."},
+    {SWITCH("daemonize", daemonize, "no"), FIXED,
+     .help = "Go to the background once ready, unless systemd or a container runs the server."},
     {INTEGER("databases", databases, "16", 1, UINT16_MAX), FIXED, .help = "Number of databases."},
 
     {ROW("dir", setting_text, dir, "."), FIXED, .help = "The data folder."},
@@ -157,8 +160,9 @@ const struct setting setting_table[] = {
 
     {ROW("replicaof", setting_address, replicaof, ""), .alias = "slaveof", FIXED,
      .help = "The Bloomery or Redis primary to follow."},
-    {TEXT("masteruser", masteruser), .help = "The user to be on the primary."},
-    {TEXT("masterauth", masterauth), .flags = SETTING_SECRET,
+    {TEXT("masteruser", masteruser), .alias = "primaryuser",
+     .help = "The user to be on the primary."},
+    {TEXT("masterauth", masterauth), .alias = "primaryauth", .flags = SETTING_SECRET,
      .help = "The password to give the primary."},
     {SWITCH("replica-serve-stale-data", replica_serve_stale_data, "yes"),
      .alias = "slave-serve-stale-data", .help = "Answer reads while the primary is out of reach."},

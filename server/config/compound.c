@@ -83,6 +83,8 @@ static bool parse_path(const struct setting_input *in, union setting_value *out,
 static bool parse_save_rules(const struct setting_input *in, union setting_value *out,
                              struct error *error) {
     struct save_rules *save = &out->save;
+    /* The quotes of `--save ""` arrive unremoved when no shell has read them. */
+    if (in->count == 1 && in->words[0].len == 0) return true;
     if (in->adds && in->count > 0) *save = *(const struct save_rules *)in->current;
     for (size_t i = 0; i < in->count; i += 2, save->count++) {
         if (save->count == SAVE_RULES_MAX)

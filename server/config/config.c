@@ -1,5 +1,6 @@
 #include <assert.h>
 
+#include "server/base/log.h"
 #include "server/base/memory.h"
 #include "server/config/state.h"
 #include "server/config/text.h"
@@ -38,6 +39,7 @@ static bool fill_with_defaults(struct settings *settings) {
 
 struct config *config_create(void) {
     struct config *config = memory_allocate(sizeof *config);
+    if (config) config->passed_over = config->overruled = EMPTY_BUFFER;
     if (config && fill_with_defaults(&config->settings) && fill_with_defaults(&config->defaults))
         return config;
     config_destroy(config);
@@ -51,6 +53,8 @@ void config_destroy(struct config *config) {
         setting_release(row, setting_field(row, &config->defaults));
     }
     word_list_release(&config->settings.user_places);
+    buffer_release(&config->passed_over);
+    buffer_release(&config->overruled);
     memory_free(config);
 }
 
@@ -60,6 +64,22 @@ const struct settings *config_settings(const struct config *config) {
 
 const char *config_path(const struct config *config) {
     return config->path;
+}
+
+void config_log_notes(const struct config *config) {
+    if (config->passed_over.len > 0)
+        log_write(LOG_NOTICE, "These settings and modules of Redis have no effect here: %s",
+                  config->passed_over.data);
+    if (config->overruled.len > 0)
+        log_write(LOG_WARNING,
+                  "Using %s: the file repeats Redis's defaults, under which an added item can be "
+                  "reported absent. If you do mean those, add the line '" OBEY_REDIS_DEFAULTS "'.",
+                  config->overruled.data);
+}
+
+void config_limit_clients(struct config *config, int64_t most) {
+    config->asked_maxclients = config->settings.maxclients;
+    config->settings.maxclients = most;
 }
 
 static bool add_user_line(struct settings *settings, struct setting_input in, const char *place,
@@ -115,11 +135,11 @@ static bool blame_argument(struct slice name, struct error *error) {
                      SLICE_PRINTF(name), cause.text);
 }
 
-/* Naming a TLS file again is how its new contents get loaded. */
-static bool may_set(const struct setting *setting, const struct settings *now, struct slice value) {
+/* A fixed setting may be given the value that it has. Tools that apply a whole list of settings
+ * rely on that, and naming a TLS file again is how its new contents get loaded. */
+static bool may_set(const struct setting *setting, const struct settings *now, struct slice text) {
     if (!(setting->flags & SETTING_FIXED)) return true;
-    return setting->flags & SETTING_TLS &&
-           slice_equals(value, slice_of(*(char **)setting_field(setting, now)));
+    return !(setting->flags & SETTING_HIDDEN) && setting_has_value(setting, now, text);
 }
 
 static bool change_add(struct change *change, const struct settings *now,
@@ -173,7 +193,10 @@ bool config_change(struct config *config, const struct slice *pairs, size_t coun
     change.count = 0;
     bool changed = change_parse(&change, &config->settings, pairs, count, error) &&
                    (change_apply(&change, config, error) || blame_argument(pairs[0], error));
-    for (size_t i = 0; i < change.count; i++)
+    for (size_t i = 0; i < change.count; i++) {
+        if (changed && change.settings[i]->offset == offsetof(struct settings, maxclients))
+            config->asked_maxclients = 0;
         setting_release(change.settings[i], &change.values[i]);
+    }
     return changed;
 }

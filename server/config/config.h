@@ -1,4 +1,8 @@
-/* server/config/config.h: the settings, and where they came from. */
+/* server/config/config.h: the settings, and where they came from.
+ *
+ * A config belongs to the event loop's thread. Its `struct settings` stays at one address for as
+ * long as it lives, but any change frees the old value's strings. Reading a file may fail midway
+ * and leave some lines applied; every other failure leaves the settings as they were. */
 #pragma once
 
 #include "protocol/slice.h"
@@ -12,11 +16,8 @@ struct config *config_create(void);
 void config_destroy(struct config *config); /* Accepts NULL. */
 const struct settings *config_settings(const struct config *config);
 
-enum config_start { CONFIG_RUN, CONFIG_DONE, CONFIG_FAILED };
-
-/* Reads `[file.conf] [--name value ...]`. CONFIG_DONE: --help or --version has been answered. */
-enum config_start config_read_arguments(struct config *config, int argc, char *const *argv,
-                                        struct error *error);
+/* Logs which settings of Redis were passed over or overruled at start-up. */
+void config_log_notes(const struct config *config);
 
 /* Reads what a settings file would hold, except `include`. Errors call it `name`. */
 bool config_read_text(struct config *config, const char *name, struct slice text,
@@ -26,6 +27,9 @@ const char *config_path(const struct config *config);
 
 /* Sets one setting on the server's own behalf, as REPLICAOF does. Calls no listener. */
 bool config_store(struct config *config, const char *name, struct slice value, struct error *error);
+
+/* Lowers maxclients for this run. CONFIG REWRITE keeps the value that was asked for. */
+void config_limit_clients(struct config *config, int64_t most);
 
 /* Called after CONFIG SET has stored new values, whichever they were. False undoes the change,
  * and the listeners are called once more. */

@@ -2,6 +2,7 @@
  * are. Otherwise its first line takes that value and its later lines go; and if an included file
  * gives it too, it moves to the end, where it wins. */
 #include "server/base/memory.h"
+#include "server/config/redis_defaults.h"
 #include "server/config/state.h"
 #include "server/config/text.h"
 
@@ -14,6 +15,12 @@ struct rewrite {
     bool written[SETTINGS_MAX], has_signature;
 };
 
+static const void *value_to_write(const struct config *config, const struct setting *setting) {
+    bool was_lowered =
+        config->asked_maxclients > 0 && setting->offset == offsetof(struct settings, maxclients);
+    return was_lowered ? &config->asked_maxclients : setting_field(setting, &config->settings);
+}
+
 static void put_line(struct rewrite *rewrite, struct slice line) {
     buffer_append(&rewrite->out, line.data, line.len);
     buffer_printf(&rewrite->out, "%s", rewrite->line_end);
@@ -23,7 +30,7 @@ static void put_setting(struct rewrite *rewrite, const struct setting *setting) 
     struct buffer lines = EMPTY_BUFFER;
     if (setting->type == &setting_save_rules && rewrite->saved->included[setting_index(setting)])
         buffer_printf(&lines, "%s \"\"\n", setting->name); /* Or the rules would add up. */
-    setting_write(setting, setting_field(setting, &rewrite->config->settings), &lines);
+    setting_write(setting, value_to_write(rewrite->config, setting), &lines);
     struct slice rest = buffer_slice(&lines), line;
     while (text_next_line(&rest, &line)) put_line(rewrite, line);
     rewrite->out.failed |= lines.failed;
@@ -31,7 +38,7 @@ static void put_setting(struct rewrite *rewrite, const struct setting *setting) 
 }
 
 static bool is_saved(const struct rewrite *rewrite, const struct setting *setting) {
-    return setting_equals(setting, setting_field(setting, &rewrite->config->settings),
+    return setting_equals(setting, value_to_write(rewrite->config, setting),
                           setting_field(setting, &rewrite->saved->settings));
 }
 
@@ -71,6 +78,8 @@ static void append_the_rest(struct rewrite *rewrite) {
         rewrite->has_signature = true;
         put_setting(rewrite, setting);
     }
+    if (redis_defaults_need_obeying(rewrite->saved, &rewrite->config->settings))
+        put_line(rewrite, SLICE(OBEY_REDIS_DEFAULTS));
 }
 
 /* A later line cannot override a user: it would declare that user twice, and stop start-up. */
@@ -83,8 +92,12 @@ static bool can_write_users(const struct rewrite *rewrite, struct error *error) 
 
 struct config *config_read_saved(const struct config *config, struct error *error) {
     struct config *saved = config_create();
-    if (saved ? config_read_file(saved, config->path, 0, error) : error_set(error, "out of memory"))
-        return saved;
+    struct mistakes mistakes = NO_MISTAKES;
+    bool read = saved ? config_read_file(saved, config->path, &mistakes, error)
+                      : error_set(error, "out of memory");
+    buffer_release(&mistakes.lines);
+    if (mistakes.count > 0) *error = mistakes.first;
+    if (read && mistakes.count == 0) return saved;
     config_destroy(saved);
     return NULL;
 }

@@ -16,21 +16,20 @@ const struct setting *setting_find(struct slice name) {
     return NULL;
 }
 
-static bool check_one_word(const struct setting_input *in, struct error *error) {
-    if (in->count == 0) return error_set(error, "a value is missing");
-    if (in->count == 1) return true;
-    if (in->words[1].len > 0 && in->words[1].data[0] == '#')
+bool setting_check_one_word(const struct slice *words, size_t count, struct error *error) {
+    if (count == 0) return error_set(error, "a value is missing");
+    if (count == 1) return true;
+    if (words[1].len > 0 && words[1].data[0] == '#')
         return error_set(error, "a comment needs a line of its own");
-    if (slice_is(in->words[0], "=")) return error_set(error, "write the value without '='");
-    return error_set(error, "expected one value, not %zu; quote a value that has spaces",
-                     in->count);
+    if (slice_is(words[0], "=")) return error_set(error, "write the value without '='");
+    return error_set(error, "expected one value, not %zu; quote a value that has spaces", count);
 }
 
 bool setting_parse(struct setting_input in, union setting_value *out, struct error *error) {
     const struct setting_type *type = in.setting->type;
     memset(out, 0, sizeof *out);
     struct words split = {0};
-    bool parsed = type->many_words || check_one_word(&in, error);
+    bool parsed = type->many_words || setting_check_one_word(in.words, in.count, error);
     if (type->many_words && in.count == 1) {
         parsed = text_split(in.words[0], &split, error);
         in.words = split.at;
@@ -65,6 +64,18 @@ bool setting_equals(const struct setting *setting, const void *a, const void *b)
                  slice_equals(buffer_slice(&first), buffer_slice(&second));
     buffer_release(&first);
     buffer_release(&second);
+    return equal;
+}
+
+bool setting_has_value(const struct setting *setting, const struct settings *settings,
+                       struct slice text) {
+    const void *field = setting_field(setting, settings);
+    union setting_value value;
+    struct error ignored;
+    if (!setting_parse((struct setting_input){setting, &text, 1, field}, &value, &ignored))
+        return false;
+    bool equal = setting_equals(setting, &value, field);
+    setting_release(setting, &value);
     return equal;
 }
 

@@ -1,5 +1,5 @@
 /* server/config/setting.h: the settings table. The file, the flags, --help and CONFIG all read the
- * same row. */
+ * same row. The table is constant. A value owns its strings and lists until setting_release. */
 #pragma once
 
 #include "protocol/buffer.h"
@@ -89,7 +89,12 @@ void setting_release(const struct setting *setting, void *value);
 void setting_write(const struct setting *setting, const void *value, struct buffer *out);
 /* False without memory too. */
 bool setting_equals(const struct setting *setting, const void *a, const void *b);
+/* Whether `text`, as CONFIG SET would take it, is the setting's value now. */
+bool setting_has_value(const struct setting *setting, const struct settings *settings,
+                       struct slice text);
 
+/* If there is not exactly one, the error guesses at what was meant. */
+bool setting_check_one_word(const struct slice *words, size_t count, struct error *error);
 /* "64mb" and the like, with Redis's units. */
 bool setting_parse_bytes(struct slice word, int64_t *out);
 /* A copy in *out, unless the word holds a NUL or memory runs out. */

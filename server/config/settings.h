@@ -7,6 +7,7 @@
 
 enum fsync_policy { FSYNC_ALWAYS, FSYNC_EVERYSEC, FSYNC_NO };
 enum eviction_policy { EVICT_NOTHING, EVICT_VOLATILE_TTL };
+enum protected_mode { PROTECT_NOTHING, PROTECT_FROM_NETWORK, PROTECT_FROM_INTERNET };
 enum tls_client_auth { TLS_CLIENTS_NO, TLS_CLIENTS_YES, TLS_CLIENTS_OPTIONAL };
 enum client_class { CLIENT_NORMAL, CLIENT_REPLICA, CLIENT_PUBSUB, CLIENT_CLASSES };
 
@@ -52,10 +53,11 @@ struct settings {
     struct word_list bind; /* "*" and "::*" mean every address; a leading '-', optional. */
     int64_t port, tcp_backlog, tcp_keepalive, timeout, maxclients, unixsocketperm;
     char *unixsocket;
-    bool protected_mode;
+    int protected_mode; /* enum protected_mode */
 
     int loglevel; /* enum log_level */
     char *logfile, *pidfile;
+    bool daemonize;
     int64_t databases;
 
     char *dir;

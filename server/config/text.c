@@ -33,9 +33,10 @@ static bool fill_file(int fd, struct slice text, const struct stat *like) {
         if (written < 0 && errno != EINTR) return false;
         if (written > 0) text = (struct slice){text.data + written, text.len - (size_t)written};
     }
-    /* Only root may give a file away, but a member may keep its group. */
+    /* Only root may give a file away, but a member may keep its group. EINVAL means that the
+     * group has no id in our user namespace, as under systemd's PrivateUsers. */
     if (fchown(fd, like->st_uid, like->st_gid) != 0 && fchown(fd, (uid_t)-1, like->st_gid) != 0 &&
-        errno != EPERM)
+        errno != EPERM && errno != EINVAL)
         return false;
     return fchmod(fd, like->st_mode & 07777) == 0 && fsync(fd) == 0;
 }
@@ -104,25 +105,52 @@ static bool is_utf16(struct slice text) {
            (text.len >= 2 && (text.data[0] == '\0') != (text.data[1] == '\0'));
 }
 
-bool text_read_lines(const char *name, struct slice text, text_line_reader *read, void *context,
-                     struct error *error) {
-    if (is_utf16(text))
-        return error_set(error, "%s, line 1: the file is in UTF-16; save it as UTF-8", name);
+void mistakes_add(struct mistakes *mistakes, const struct error *error) {
+    if (mistakes->count++ == 0) mistakes->first = *error;
+    buffer_printf(&mistakes->lines, "%s\n", error->text);
+}
+
+static void read_lines(const char *name, struct slice text, text_line_reader *read, void *context,
+                       struct mistakes *mistakes, size_t most_mistakes) {
+    struct error error;
+    if (is_utf16(text)) {
+        error_set(&error, "%s, line 1: the file is in UTF-16; save it as UTF-8", name);
+        mistakes_add(mistakes, &error);
+        return;
+    }
     struct slice line;
-    for (size_t number = 1; text_next_line(&text, &line); number++) {
+    bool is_text = true;
+    for (size_t number = 1;
+         is_text && mistakes->count < most_mistakes && text_next_line(&text, &line); number++) {
         line = text_without_bom(line); /* On any line, since files get concatenated. */
-        bool is_text = !memchr(line.data, '\0', line.len);
+        is_text = !memchr(line.data, '\0', line.len);
         if (is_text && text_is_remark(line)) continue;
         char place[512];
         snprintf(place, sizeof place, "%.480s, line %zu", name, number);
         struct words words = {0};
-        bool taken = (is_text || error_set(error, "a NUL byte; is this a text file?")) &&
-                     text_split(line, &words, error) &&
-                     (words.count == 0 || read(context, words.at, words.count, place, error));
+        bool taken = (is_text || error_set(&error, "a NUL byte; is this a text file?")) &&
+                     text_split(line, &words, &error) &&
+                     (words.count == 0 || read(context, words.at, words.count, place, &error));
         memory_free(words.at);
-        if (!taken) return text_blame(error, place);
+        if (taken) continue;
+        text_blame(&error, place);
+        mistakes_add(mistakes, &error);
     }
-    return true;
+}
+
+bool text_read_lines(const char *name, struct slice text, text_line_reader *read, void *context,
+                     struct error *error) {
+    struct mistakes mistakes = NO_MISTAKES;
+    read_lines(name, text, read, context, &mistakes, 1);
+    buffer_release(&mistakes.lines);
+    if (mistakes.count > 0) *error = mistakes.first;
+    return mistakes.count == 0;
+}
+
+void text_read_every_line(const char *name, struct slice text, text_line_reader *read,
+                          void *context, struct mistakes *mistakes) {
+    enum { MOST_MISTAKES = 100 };
+    read_lines(name, text, read, context, mistakes, MOST_MISTAKES);
 }
 
 bool text_split(struct slice line, struct words *out, struct error *error) {

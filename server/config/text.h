@@ -1,8 +1,10 @@
-/* server/config/text.h: text files in the syntax of settings, which ACL files share. */
+/* server/config/text.h: text files in the syntax of settings, which ACL files share.
+ * Nothing here keeps state. Slices point into the text that they were taken from. */
 #pragma once
 
 #include "protocol/buffer.h"
 #include "server/base/error.h"
+#include "server/base/memory.h"
 #include "server/config/settings.h"
 
 enum { TEXT_FILE_LIMIT = 16 << 20 };
@@ -21,9 +23,25 @@ bool text_is_remark(struct slice line);
 /* Where a line came from, such as "a.conf, line 3", is `place`. */
 typedef bool text_line_reader(void *context, const struct slice *words, size_t count,
                               const char *place, struct error *error);
-/* Passes on each line that has words. An error gains `name` and the line's number. */
+/* Passes on each line that has words, up to the first that fails. The error gains `name` and the
+ * line's number. */
 bool text_read_lines(const char *name, struct slice text, text_line_reader *read, void *context,
                      struct error *error);
+
+/* Errors, one a line. The owner releases `lines`. */
+struct mistakes {
+    struct buffer lines;
+    size_t count;
+    struct error first;
+};
+
+#define NO_MISTAKES ((struct mistakes){EMPTY_BUFFER})
+
+void mistakes_add(struct mistakes *mistakes, const struct error *error);
+/* As text_read_lines, but it goes on after a bad line. It gives up at a hundred mistakes, since
+ * such a file is hardly one of settings. */
+void text_read_every_line(const char *name, struct slice text, text_line_reader *read,
+                          void *context, struct mistakes *mistakes);
 /* Puts "place: " before the cause. Returns false. */
 bool text_blame(struct error *error, const char *place);
 

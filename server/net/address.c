@@ -13,6 +13,27 @@ union address {
     struct sockaddr_un local;
 };
 
+static bool is_in(uint32_t address, uint32_t first, uint32_t second, int prefix_bits) {
+    return (address ^ (first << 24 | second << 16)) >> (32 - prefix_bits) == 0;
+}
+
+/* Private are the ranges of RFC 1918, the shared one of RFC 6598, which Kubernetes clusters and
+ * VPNs use, and link-local addresses. */
+static enum address_kind kind_of_v4(const struct in_addr *v4) {
+    uint32_t address = ntohl(v4->s_addr);
+    if (is_in(address, 127, 0, 8)) return ADDRESS_LOOPBACK;
+    bool is_private = is_in(address, 10, 0, 8) || is_in(address, 172, 16, 12) ||
+                      is_in(address, 192, 168, 16) || is_in(address, 100, 64, 10) ||
+                      is_in(address, 169, 254, 16);
+    return is_private ? ADDRESS_PRIVATE : ADDRESS_PUBLIC;
+}
+
+static enum address_kind kind_of_v6(const struct in6_addr *v6) {
+    if (IN6_IS_ADDR_LOOPBACK(v6)) return ADDRESS_LOOPBACK;
+    bool is_unique_local = (v6->s6_addr[0] & 0xfe) == 0xfc;
+    return is_unique_local || IN6_IS_ADDR_LINKLOCAL(v6) ? ADDRESS_PRIVATE : ADDRESS_PUBLIC;
+}
+
 static enum address_kind describe(const union address *address, char *out) {
     char host[INET6_ADDRSTRLEN] = "?";
     if (address->any.sa_family == AF_UNIX) {
@@ -22,13 +43,11 @@ static enum address_kind describe(const union address *address, char *out) {
     if (address->any.sa_family == AF_INET6) {
         inet_ntop(AF_INET6, &address->v6.sin6_addr, host, sizeof host);
         snprintf(out, ADDRESS_TEXT_SIZE, "[%s]:%d", host, ntohs(address->v6.sin6_port));
-        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr) ? ADDRESS_LOOPBACK : ADDRESS_REMOTE;
+        return kind_of_v6(&address->v6.sin6_addr);
     }
     inet_ntop(AF_INET, &address->v4.sin_addr, host, sizeof host);
     snprintf(out, ADDRESS_TEXT_SIZE, "%s:%d", host, ntohs(address->v4.sin_port));
-    return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
-               ? ADDRESS_LOOPBACK
-               : ADDRESS_REMOTE;
+    return kind_of_v4(&address->v4.sin_addr);
 }
 
 enum address_kind address_describe(int fd, char *peer, char *local) {

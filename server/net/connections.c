@@ -116,6 +116,20 @@ static void turn_away(const struct connection_needs *server, int fd, bool tls, c
     close(fd);
 }
 
+/* NULL if protected mode lets such a client in. */
+static const char *refusal_without_password(const struct settings *settings,
+                                            enum address_kind kind) {
+    if (settings->protected_mode == PROTECT_FROM_NETWORK && kind >= ADDRESS_PRIVATE)
+        return "DENIED Bloomery is in protected mode: it has no password, so it serves only "
+               "clients on its own machine. Set requirepass, or, if the network is trusted, set "
+               "protected-mode to no.";
+    if (settings->protected_mode == PROTECT_FROM_INTERNET && kind == ADDRESS_PUBLIC)
+        return "DENIED Bloomery is in protected mode: it has no password, so it serves only "
+               "private addresses. Set one with REDIS_PASSWORD in the container's environment or "
+               "with --requirepass, or, if the network is trusted, pass --protected-mode no.";
+    return NULL;
+}
+
 void connections_admit(struct connections *connections, int fd, struct tls *tls) {
     const struct connection_needs *server = &connections->pool.server;
     const struct settings *settings = server->settings;
@@ -135,15 +149,13 @@ void connections_admit(struct connections *connections, int fd, struct tls *tls)
     enum address_kind kind = address_describe(fd, session->address, session->local_address);
     if (kind != ADDRESS_UNIX) channel_tune(&connection->channel, (int)settings->tcp_keepalive);
     log_write(LOG_VERBOSE, "Accepted %s", session->address);
-    if (kind != ADDRESS_REMOTE || !settings->protected_mode || !session->user) {
+    const char *refusal = session->user ? refusal_without_password(settings, kind) : NULL;
+    if (!refusal) {
         server->traffic->connections++;
         return;
     }
     server->traffic->rejected_connections++;
-    reply_error(&session->reply,
-                "DENIED Bloomery is in protected mode: it has no password, so it serves only "
-                "clients on its own machine. Set requirepass, or, if the network is trusted, set "
-                "protected-mode to no.");
+    reply_error(&session->reply, "%s", refusal);
     session->flags |= SESSION_CLOSING;
 }
 

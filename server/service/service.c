@@ -130,7 +130,7 @@ static void on_tick(uv_timer_t *handle) {
 
 static void warn_of_risks(const struct service *service) {
     const struct settings *settings = service->core.settings;
-    if (listeners_are_public(service->listeners) && !settings->protected_mode &&
+    if (listeners_are_public(service->listeners) && settings->protected_mode == PROTECT_NOTHING &&
         acl_initial_user(service->core.acl))
         log_write(LOG_WARNING, "There is no password and protected mode is off: anyone who can "
                                "reach this server can read and delete its data. Set requirepass.");

@@ -1,7 +1,9 @@
 """The settings file, the flags and CONFIG."""
 
+import os
 import re
 import subprocess
+import unittest
 
 from harness import BINARY, PATIENCE, ROOT, Server, ServerTest
 
@@ -179,6 +181,39 @@ class Config(SettingsCase):
             self.assert_error("immutable", client, "CONFIG", "SET", name, server.home / "other")
         self.assert_error("Unknown option", client, "CONFIG", "SET", "include", server.home / "x")
         self.assertEqual(config(client, "*"), before)
+
+    def test_a_fixed_setting_takes_the_value_that_it_has(self):
+        server = self.start("--bind", "127.0.0.1")
+        client = self.connect(server)
+        client("CONFIG", "SET", "bind", "127.0.0.1", "dir", server.dir, "timeout", 5)
+        self.assert_error("immutable", client, "CONFIG", "SET", "databases", 15, "timeout", 6)
+        self.assertEqual(config(client, "timeout"), {"timeout": "5"})
+
+    def wrapped(self, server, prefix):
+        server.binary = server.home / "wrapper"
+        server.binary.write_text(f'#!/bin/sh\nexec {prefix} {BINARY} "$@"\n')
+        server.binary.chmod(0o755)
+        return self.connect(server.start())
+
+    def test_rewrite_keeps_a_maxclients_that_the_system_lowered(self):
+        for text in "", "maxclients 5000\n":
+            server = self.server_with(text)
+            client = self.wrapped(server, "prlimit --nofile=100")
+            self.assertEqual(config(client, "maxclients"), {"maxclients": "36"})
+            client("CONFIG", "REWRITE")
+            self.assertEqual(re.findall("maxclients.*", server.conf.read_text()), text.splitlines())
+            client("CONFIG", "SET", "maxclients", 20)
+            client("CONFIG", "REWRITE")
+            self.assertIn("maxclients 20\n", server.conf.read_text())
+
+    @unittest.skipUnless(os.geteuid() == 0, "only root can give a file any group")
+    def test_rewrite_works_when_the_group_of_the_file_is_unmapped(self):
+        server = self.server_with("timeout 1\n")
+        os.chown(server.conf, 0, 4321)
+        client = self.wrapped(server, "unshare --map-root-user")
+        client("CONFIG", "SET", "timeout", 200)
+        client("CONFIG", "REWRITE")
+        self.assertIn("timeout 200\n", server.conf.read_text())
 
     def test_rewrite_keeps_comments_order_units_and_line_ends(self):
         server = self.server_with(CLEAN.replace("\n", "\r\n")).start()
