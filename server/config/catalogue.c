@@ -166,6 +166,8 @@ const struct setting setting_table[] = {
      .help = "The password to give the primary."},
     {SWITCH("replica-serve-stale-data", replica_serve_stale_data, "yes"),
      .alias = "slave-serve-stale-data", .help = "Answer reads while the primary is out of reach."},
+    {SWITCH("replica-distant", replica_distant, "no"),
+     .help = "Follow without making the primary's writes wait; reads then ask it first."},
     {INTEGER("replica-priority", replica_priority, "100", 0, INT32_MAX), .alias = "slave-priority",
      .help = "Sentinel promotes the lowest first; 0 for never."},
     {SWITCH("replica-announced", replica_announced, "yes"),

@@ -5,7 +5,6 @@ static const struct redis_default {
 } unsafe_defaults[] = {
     {"appendonly", "no"},
     {"appendfsync", "everysec"},
-    {"replica-serve-stale-data", "yes"},
     {0},
 };
 
@@ -20,6 +19,8 @@ static bool would_overrule(const struct config *file, const struct settings *set
 }
 
 bool redis_defaults_overrule(struct config *config, struct error *error) {
+    config->settings.redis_had_no_log =
+        config->is_written_for_redis && !config->settings.appendonly;
     for (const struct redis_default *row = unsafe_defaults; row->name; row++) {
         const struct setting *setting = setting_find(slice_of(row->name));
         if (config->given[setting_index(setting)]) continue; /* By a flag. */

@@ -56,6 +56,7 @@ static const struct tuning {
                  "latency-tracking-info-percentiles"},
 
     /* Bloomery is always as strict as the strictest value of these. */
+    {FORM_SWITCH, "replica-serve-stale-data slave-serve-stale-data"},
     {FORM_WORDS, "enable-debug-command enable-module-command enable-protected-configs "
                  "sanitize-dump-payload rdb-version-check"},
 

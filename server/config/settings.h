@@ -63,7 +63,8 @@ struct settings {
     char *dir;
     struct save_rules save;
     bool appendonly;
-    int appendfsync; /* enum fsync_policy */
+    bool redis_had_no_log; /* Not a setting: a redis.conf says `appendonly no`, obeyed or not. */
+    int appendfsync;       /* enum fsync_policy */
     int64_t auto_aof_rewrite_percentage, auto_aof_rewrite_min_size;
     struct word_list import; /* Command line only. */
     bool import_replace, import_skip_unsupported;
@@ -97,7 +98,7 @@ struct settings {
     int64_t replica_announce_port, replica_priority;
     int64_t repl_backlog_size, repl_timeout, repl_ping_replica_period;
     int64_t min_replicas_to_write, min_replicas_max_lag;
-    bool replica_serve_stale_data, replica_announced;
+    bool replica_serve_stale_data, replica_announced, replica_distant;
     /* Names and values of a Redis primary's bf-* and cf-* settings, if it will not tell them. */
     struct word_list migration_source_defaults;
 };

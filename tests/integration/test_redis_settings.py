@@ -23,8 +23,8 @@ TUNING = {
     "cluster-announce-ip": "10.0.0.1",
     "supervised": "auto",
 }
-UNSAFE = "appendonly no\nappendfsync everysec\nreplica-serve-stale-data yes\n"
-SAFETY = ("appendonly", "appendfsync", "replica-serve-stale-data")
+UNSAFE = "appendonly no\nappendfsync everysec\n"
+SAFETY = ("appendonly", "appendfsync")
 STOCK = UNSAFE + "".join(f"{name} {value}\n" for name, value in TUNING.items())
 
 
