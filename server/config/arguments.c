@@ -96,7 +96,8 @@ static bool read_flag(struct command_line *line, struct error *error) {
     size_t count = 0;
     if (flag[name.len] == '=')
         line->words[count++] = slice_of(flag + name.len + 1);
-    else if (setting && setting->flags & SETTING_SECRET && line->at < line->argc)
+    else if (setting && setting->flags & SETTING_SECRET && line->at < line->argc &&
+             !next_is(line, "--show"))
         line->words[count++] = slice_of(line->argv[line->at++]); /* It may start with dashes. */
     count = take_values(line, count);
     if (count == 0 && setting && setting->type == &setting_switch)

@@ -1,14 +1,13 @@
 #include "server/config/redis_settings.h"
 
 #include <ctype.h>
-#include <strings.h>
 
+#include "server/base/names.h"
 #include "server/config/setting.h"
 
 /* A value is checked although it has no effect, so that a typing mistake is still noticed. */
 enum value_form { FORM_SWITCH, FORM_NUMBER, FORM_WORDS };
 
-/* Names are separated by spaces, and one that ends in '*' stands for all that start so. */
 static const struct tuning {
     enum value_form form;
     const char *names;
@@ -117,27 +116,15 @@ static const struct feature {
     {0},
 };
 
-static bool is_listed(const char *list, struct slice word) {
-    for (const char *at = list;; at++) {
-        size_t length = strcspn(at, " ");
-        bool is_prefix = length > 0 && at[length - 1] == '*';
-        if ((is_prefix ? word.len >= length : word.len == length) &&
-            strncasecmp(at, word.data, length - is_prefix) == 0)
-            return true;
-        at += length;
-        if (!*at) return false;
-    }
-}
-
 static const struct tuning *find_tuning(struct slice name) {
     for (const struct tuning *row = tunings; row->names; row++)
-        if (is_listed(row->names, name)) return row;
+        if (names_include(row->names, name)) return row;
     return NULL;
 }
 
 static const struct feature *find_feature(struct slice name) {
     for (const struct feature *row = features; row->names; row++)
-        if (is_listed(row->names, name)) return row;
+        if (names_include(row->names, name)) return row;
     return NULL;
 }
 
@@ -161,7 +148,7 @@ bool redis_setting_check(struct slice name, const struct slice *words, size_t co
     const struct feature *feature = find_feature(name);
     if (feature) {
         for (size_t i = 0; i < count; i++)
-            if (!feature->harmless || !is_listed(feature->harmless, words[i]))
+            if (!feature->harmless || !names_include(feature->harmless, words[i]))
                 return error_set(error, "%s", feature->advice);
         return true;
     }
@@ -169,6 +156,7 @@ bool redis_setting_check(struct slice name, const struct slice *words, size_t co
     if (form == FORM_WORDS) return true;
     if (!setting_check_one_word(words, count, error)) return false;
     if (form == FORM_SWITCH)
-        return is_listed("yes no", words[0]) || error_set(error, "argument must be 'yes' or 'no'");
+        return names_include("yes no", words[0]) ||
+               error_set(error, "argument must be 'yes' or 'no'");
     return is_number(words[0]) || error_set(error, "argument must be a number");
 }

@@ -1,6 +1,7 @@
 #include "server/dispatch/permission.h"
 
 #include "server/base/memory.h"
+#include "server/dispatch/absent_commands.h"
 #include "server/dispatch/categories.h"
 #include "server/dispatch/pubsub.h"
 
@@ -10,7 +11,7 @@ static bool mark_commands(void *context, struct slice word, bool *allowed, bool 
     const struct category *category =
         is_category ? category_find((struct slice){word.data + 1, word.len - 1}) : NULL;
     const struct command_entry *named = registry_find(registry, word);
-    if (!category && !named) return false;
+    if (!category && !named) return command_is_absent(word);
     for (size_t id = 0; id < registry->command_count; id++) {
         const struct command_entry *command = &registry->commands[id];
         if (category ? category_holds(category, command)

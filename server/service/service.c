@@ -32,12 +32,13 @@ void service_catch_signals(void) {
 
 /* False if data would be lost, and then the server carries on. */
 static bool stop(struct service *service, enum final_save save, bool force) {
-    process_notify("STOPPING=1");
     struct error error;
     if (!storage_finish(service->storage, save, &error)) {
         log_write(LOG_WARNING, "%s: %s", force ? "Stopping by force" : "Not stopping", error.text);
         if (!force) return false;
     }
+    /* Not before the save: systemd kills a service that has said this and then carries on. */
+    process_notify("STOPPING=1");
     service->stopping = true;
     connections_stop(service->connections);
     process_remove_pidfile(service->core.settings);

@@ -43,6 +43,19 @@ def run_script(client, source):
 
 
 class ExporterTest(ServerTest):
+    def test_works_as_the_user_that_its_manual_suggests(self):
+        rules = (
+            "-@all +@connection +memory -readonly +strlen +config|get +xinfo +pfcount -quit +zcard "
+            "+type +xlen -readwrite -command +client -wait +scard +llen +hlen +get +eval +slowlog "
+            "+cluster|info +cluster|slots +cluster|nodes -hello -echo +info +latency +scan -reset "
+            "-auth -asking"
+        )
+        server = self.start("--user", "exporter", "on", ">sesame", *rules.split())
+        series = scrape(server, "-redis.user", "exporter", "-redis.password", "sesame", "-script=")
+        self.assertEqual(series["redis_up"], 1)
+        self.assertEqual(series['redis_exporter_last_scrape_error{err=""}'], 0)
+        self.assertEqual(self.connect(server)("ACL", "LOG"), [])
+
     def test_reports_the_server(self):
         server = self.start("--requirepass", "sesame")
         client = self.connect(server)

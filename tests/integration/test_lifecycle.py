@@ -63,6 +63,22 @@ class Stopping(ServerTest):
                 self.shut_down(server, *options)
                 self.assertEqual(self.connect(server.start())("BF.EXISTS", "f", "a"), kept)
 
+    def test_systemd_hears_of_a_stop_only_once_it_is_certain(self):
+        server = self.own(Server("--appendonly", "no"))
+        manager = self.own(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
+        manager.bind(str(server.home / "notify"))
+        server.env = {"NOTIFY_SOCKET": manager.getsockname()}
+        client = self.connect(server.start())
+        self.assertEqual(manager.recv(100, socket.MSG_DONTWAIT), b"READY=1")
+        obstacle = server.dir / "bloomery.snapshot.tmp"
+        obstacle.mkdir()
+        self.assert_error("Errors trying to SHUTDOWN", client, "SHUTDOWN", "SAVE")
+        with self.assertRaises(BlockingIOError):
+            manager.recv(100, socket.MSG_DONTWAIT)
+        obstacle.rmdir()
+        self.shut_down(server, "SAVE")
+        self.assertEqual(manager.recv(100, socket.MSG_DONTWAIT), b"STOPPING=1")
+
     def test_bad_options_stop_nothing(self):
         client = self.connect(self.start())
         self.assert_error("syntax error", client, "SHUTDOWN", "SAVE", "NOSAVE")
