@@ -26,7 +26,7 @@ static atomic_size_t used_in_heap, churn; /* The rest of `used` is mapped. */
 static atomic_size_t uncounted;           /* The footprint less `used`, when last measured. */
 static atomic_long successes_left = -1;
 static atomic_size_t limit, available = SIZE_MAX, last_refusal;
-static _Thread_local unsigned suspensions;
+static _Thread_local unsigned suspensions, credits;
 
 static void measure(void) {
     churn = 0;
@@ -253,10 +253,37 @@ static bool fits_among_holes(size_t size, size_t most) {
 bool memory_has_room(size_t size) {
     size_t most = memory_limit();
     if (most == 0 || suspensions > 0) return true;
+    if (credits > 0) {
+        size_t end = most + allowance(most) / 4 * 3;
+        if (size <= end && footprint() <= end - size) return true;
+    }
     if (size > most) return false;
     if (memory_used() <= most - size && fits_among_holes(size, most)) return true;
     last_refusal = size;
     return false;
+}
+
+static bool is_past_limit_by(size_t margin) {
+    size_t most = memory_limit();
+    if (most == 0 || suspensions > 0 || memory_used() <= most + margin) return false;
+    last_refusal = 1;
+    return true;
+}
+
+bool memory_is_full(void) {
+    return is_past_limit_by(0);
+}
+
+bool memory_credit_is_spent(void) {
+    return is_past_limit_by(allowance(memory_limit()) / 4);
+}
+
+void memory_begin_credit(void) {
+    credits++;
+}
+
+void memory_end_credit(void) {
+    credits--;
 }
 
 static size_t overdraft_left(void) {
@@ -280,6 +307,7 @@ void memory_trim(void) {
 }
 
 size_t memory_take_refusal(void) {
+    if (atomic_load_explicit(&last_refusal, memory_order_relaxed) == 0) return 0;
     return atomic_exchange_explicit(&last_refusal, 0, memory_order_relaxed);
 }
 

@@ -46,6 +46,16 @@ void memory_trim(void);
 /* The size that the limit last refused, once; then 0. Eviction uses it to let a retry succeed. */
 size_t memory_take_refusal(void);
 
+/* A transaction or a script that has begun to write must not be refused halfway, so its data is
+ * taken on credit: it may pass the limit by three quarters of the allowance. Nests, and holds for
+ * the calling thread only. */
+void memory_begin_credit(void);
+void memory_end_credit(void);
+/* Whether used memory is past the limit. A yes counts as a refusal of one byte. */
+bool memory_is_full(void);
+/* The same, for being so far past it that too little credit is left to begin on. */
+bool memory_credit_is_spent(void);
+
 /* Data that has been accepted once (the log, a primary's stream) must not be refused. Nests,
  * and holds for the calling thread only. */
 void memory_suspend_limit(void);

@@ -20,6 +20,7 @@ enum command_flag {
     CMD_WHILE_SUBSCRIBED = 1 << 11,
     CMD_SECRET = 1 << 12,     /* Its arguments may hold a password: never record them. */
     CMD_RUNS_QUEUE = 1 << 13, /* EXEC, which is judged by the commands that it would run. */
+    CMD_FORETELLS = 1 << 20,  /* May take or free much memory, and calls call_foretell first. */
 };
 
 enum { OPERATOR_ONLY = CMD_ADMIN | CMD_NO_SCRIPT };
@@ -83,6 +84,10 @@ enum call_origin {
     CALL_IN_TRANSACTION = 1 << 0,
     CALL_IN_SCRIPT = 1 << 1,
     CALL_READ_ONLY = 1 << 2, /* From a script that may not write. */
+    /* Its transaction or script has been let in as a writer, and must run to its end. So no gate
+     * keeps it from the data, and its memory is taken on credit. */
+    CALL_COMMITTED = 1 << 3,
+    CALL_RAISES = 1 << 4, /* An error will be the outer call's too, and is counted there. */
 };
 
 /* Everything is borrowed for the call. */
@@ -97,6 +102,7 @@ struct call {
     void *context;                 /* As the family was registered. */
     struct dispatcher *dispatcher; /* For running further commands, and for deferring this one. */
     unsigned origin;               /* 0 when straight from a client. */
+    struct forecast *forecast;     /* NULL unless this is a rehearsal; see forecast.h. */
 };
 
 static inline struct command_entry *call_entry(const struct call *call) {

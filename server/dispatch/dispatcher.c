@@ -3,12 +3,12 @@
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
+#include "server/dispatch/forecast.h"
 #include "server/dispatch/gates.h"
 #include "server/dispatch/metrics.h"
 #include "server/dispatch/permission.h"
 #include "server/dispatch/state.h"
 #include "server/dispatch/transaction.h"
-#include "server/values/eviction.h"
 
 enum {
     TIME_SHARE_US = 1000,
@@ -20,11 +20,14 @@ enum {
 
 struct dispatcher *dispatcher_create(const struct dispatcher_needs *needs) {
     struct dispatcher *dispatcher = memory_allocate(sizeof *dispatcher);
-    if (dispatcher) dispatcher->parts = *needs;
+    if (!dispatcher) return NULL;
+    dispatcher->parts = *needs;
+    room_init(&dispatcher->room, &dispatcher->parts);
     return dispatcher;
 }
 
 void dispatcher_destroy(struct dispatcher *dispatcher) {
+    if (dispatcher) room_release(&dispatcher->room);
     memory_free(dispatcher);
 }
 
@@ -89,7 +92,7 @@ static const char *objection(const struct call *call) {
     } else if ((flags & CMD_NO_MULTI) && (call->session->flags & SESSION_IN_MULTI)) {
         return "ERR Command not allowed inside a transaction";
     }
-    return gates_data_refusal(gates, flags);
+    return call->origin & CALL_COMMITTED ? NULL : gates_data_refusal(gates, flags);
 }
 
 /* False, with an error replied, if the call may not run. */
@@ -120,6 +123,7 @@ static bool admit(struct call *call, const struct command_entry *command) {
 }
 
 static void count_error(const struct call *call) {
+    if (call->origin & CALL_RAISES) return;
     metrics_note_error(call->dispatcher->parts.metrics, reply_last_error(call->reply));
 }
 
@@ -151,11 +155,22 @@ static void count_calls(struct call *call, size_t count) {
         call->session->write_offset = journal_offset(parts->journal);
 }
 
+static bool is_out_of_memory(const struct buffer *out, size_t start) {
+    return out->len > start + 4 && memcmp(out->data + start, "-OOM ", 5) == 0;
+}
+
 static void execute(struct call *call) {
     const struct buffer *out = &call->reply->out;
     size_t start = out->len;
     call->command->run(call);
     if (call->session->flags & SESSION_RETRYING) return;
+    if (is_out_of_memory(out, start)) {
+        if (room_retry_refused(&call->dispatcher->room, call, start)) return;
+        if (call->command->flags & CMD_WRITE) {
+            count_rejection(call);
+            return;
+        }
+    }
     count_calls(call, 1);
     if (start < out->len && out->data[start] == '-') {
         call_entry(call)->stats.failed++;
@@ -186,6 +201,9 @@ static void execute_fused(struct call *call, const struct slice *items, size_t c
     size_t start = call->reply->out.len;
     call->command->run_fused(call, items, count);
     if (call->session->flags & SESSION_RETRYING) return;
+    if (is_out_of_memory(&call->reply->out, start) &&
+        room_retry_refused(&call->dispatcher->room, call, start))
+        return;
     count_calls(call, count);
     if (lookups->hits != hits) lookups->hits = hits + count;
     if (lookups->misses != misses) lookups->misses = misses + count;
@@ -200,7 +218,14 @@ void dispatcher_call(struct call *outer, unsigned origin, const struct slice *ar
     call.reply = reply;
     call.origin |= origin;
     struct command_entry *command = registry_resolve(call.dispatcher->parts.registry, argv, argc);
-    if (prepare(&call, command)) execute(&call);
+    if (!prepare(&call, command)) return;
+    if (call.origin & CALL_COMMITTED) memory_begin_credit();
+    execute(&call);
+    if (call.origin & CALL_COMMITTED) memory_end_credit();
+}
+
+uint64_t dispatcher_count_writes(const struct dispatcher *dispatcher) {
+    return dispatcher->parts.journal->changes - keyspace_stats(dispatcher->parts.keyspace)->expired;
 }
 
 /* One session's turn at a batch of requests. */
@@ -271,12 +296,28 @@ static bool pass_checkpoints(struct call *call) {
     return false;
 }
 
-static void make_room(const struct call *call, size_t request_size) {
-    const struct dispatcher_needs *parts = &call->dispatcher->parts;
-    if (call->settings->maxmemory_policy != EVICT_NOTHING &&
-        !(call->session->flags & SESSION_UPSTREAM) && !parts->journal->mid_command &&
-        !gates_get(parts->gates, GATE_READ_ONLY))
-        eviction_make_room(call->keyspace, call->settings, request_size + memory_take_refusal());
+/* A single command fails cleanly when an allocation is refused, but a transaction would be left
+ * half done. So it is judged beforehand: each command as it is queued, and all of them at EXEC.
+ * False if the call has been refused, or is to be retried. */
+static bool admit_to_memory(struct call *call) {
+    const unsigned growing_write = CMD_WRITE | CMD_GROWS;
+    struct dispatcher *dispatcher = call->dispatcher;
+    struct session *session = call->session;
+    if (!(call->command->flags & CMD_GROWS)) return true;
+    room_prepare(&dispatcher->room, call);
+    if ((session->flags & (SESSION_IN_MULTI | SESSION_UPSTREAM)) != SESSION_IN_MULTI ||
+        (effective_flags(call) & growing_write) != growing_write)
+        return true;
+    if (call->command->flags & CMD_RUNS_QUEUE
+            ? forecast_fits(call, dispatcher->parts.registry, session->transaction)
+            : !memory_is_full())
+        return true;
+    size_t start = call->reply->out.len;
+    call_fail_memory(call);
+    if (room_retry_refused(&dispatcher->room, call, start)) return false;
+    count_rejection(call);
+    transaction_refuse(call, call->command);
+    return false;
 }
 
 /* Returns how many requests were taken. */
@@ -294,17 +335,17 @@ static size_t run_next(struct pipeline *pipeline, size_t at) {
     }
     unsigned flags = command->row.flags;
     if ((session->flags & SESSION_IN_MULTI) && !(flags & CMD_NOT_QUEUED)) {
-        transaction_queue(call);
-        return 1;
+        if (admit_to_memory(call)) transaction_queue(call);
+        return session->flags & SESSION_RETRYING ? 0 : 1;
     }
-    if (!pass_checkpoints(call)) return session->flags & SESSION_RETRYING ? 0 : 1;
+    if (!pass_checkpoints(call) || !admit_to_memory(call))
+        return session->flags & SESSION_RETRYING ? 0 : 1;
 
     struct slice items[REQUEST_BATCH_SIZE];
     bool fusable = command->row.run_fused && !(session->flags & UNFUSABLE);
     size_t count = fusable ? gather_run(pipeline, at, items) : 1;
     if (command->row.prefetch && count < LONG_RUN && at >= pipeline->prefetched)
         prefetch_from(pipeline, at);
-    if (flags & CMD_GROWS) make_room(call, pipeline->requests[at].size);
     if (count > 1)
         execute_fused(call, items, count);
     else
@@ -336,7 +377,8 @@ size_t dispatcher_run(struct dispatcher *dispatcher, struct session *session,
         unsigned skipping = session->flags & SESSION_SKIP_NEXT;
         done += requests[done].argc > 0 ? run_next(&pipeline, done) : 1;
         if (skipping || (session->flags & SESSION_SILENT)) out->len = start;
-        if (!(session->flags & SESSION_RETRYING)) session->flags &= ~skipping;
+        if (!(session->flags & SESSION_RETRYING))
+            session->flags &= ~(skipping | SESSION_SOUGHT_ROOM);
     } while (done < count && !(session->flags & HALTED) && !out->failed &&
              out->len < output_limit && pipeline.now_us < deadline_us);
     return done;

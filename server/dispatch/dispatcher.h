@@ -31,3 +31,6 @@ size_t dispatcher_run(struct dispatcher *dispatcher, struct session *session,
  * `origin` is added to the outer call's. A script's errors are worded as Redis words them. */
 void dispatcher_call(struct call *outer, unsigned origin, const struct slice *argv, size_t argc,
                      struct reply *reply);
+
+/* A count that moves whenever a command changes the data. Expiry does not move it. */
+uint64_t dispatcher_count_writes(const struct dispatcher *dispatcher);

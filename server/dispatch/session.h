@@ -18,7 +18,8 @@ enum session_flag {
     SESSION_SKIP_NEXT = 1 << 8, /* CLIENT REPLY SKIP: drops the next command's reply. */
     /* Blocked, perhaps for ever, so its socket is watched in case the client leaves. */
     SESSION_OPEN_ENDED = 1 << 9,
-    SESSION_RETRYING = 1 << 10, /* Blocked before its request ran, which it will offer again. */
+    SESSION_RETRYING = 1 << 10,    /* Blocked before its request ran, which it will offer again. */
+    SESSION_SOUGHT_ROOM = 1 << 20, /* Its request has waited for eviction once already. */
 };
 
 struct session;

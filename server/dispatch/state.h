@@ -2,7 +2,9 @@
 #pragma once
 
 #include "server/dispatch/dispatcher.h"
+#include "server/dispatch/room.h"
 
 struct dispatcher {
     struct dispatcher_needs parts;
+    struct room room;
 };

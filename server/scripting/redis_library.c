@@ -67,35 +67,48 @@ static const struct slice *gather_arguments(lua_State *lua, struct runner *runne
     return argv;
 }
 
-/* A script's changes wait in the journal until it ends, and writes in place pass maxmemory. */
-static void check_room_for_changes(struct runner *runner, const struct slice *argv, size_t argc) {
-    if (!memory_is_overdrawn(runner->server.journal->batch.len)) return;
+static bool is_write(struct runner *runner, const struct slice *argv, size_t argc) {
     const struct command_entry *command = registry_resolve(runner->server.registry, argv, argc);
-    if (command && (command->row.flags & CMD_WRITE))
-        sandbox_stop(&runner->sandbox, "OOM the script's changes take more memory than maxmemory");
+    return command && (command->row.flags & CMD_WRITE);
+}
+
+/* Until its first change a script can still be refused whole, so its commands meet the gates and
+ * the memory limit as a client's do. From then on it is committed. It must not get that far with no
+ * credit left to finish on. */
+static bool may_begin_writing(struct runner *runner, const struct slice *argv, size_t argc) {
+    if (runner_has_written(runner)) runner->run.origin |= CALL_COMMITTED;
+    return (runner->run.origin & (CALL_COMMITTED | CALL_READ_ONLY)) ||
+           (runner->run.call->session->flags & SESSION_UPSTREAM) || !memory_credit_is_spent() ||
+           !is_write(runner, argv, argc);
 }
 
 /* Pushes the reply. False if that is an error. */
-static bool run_command(lua_State *lua) {
+static bool run_command(lua_State *lua, unsigned origin) {
     struct runner *runner = runner_of(sandbox_of(lua));
-    int count = lua_gettop(lua);
-    const struct slice *argv = gather_arguments(lua, runner, count);
+    size_t count = (size_t)lua_gettop(lua);
+    const struct slice *argv = gather_arguments(lua, runner, (int)count);
     if (!argv) return false;
-    check_room_for_changes(runner, argv, (size_t)count);
+    if (!may_begin_writing(runner, argv, count)) {
+        return_error(lua, "OOM command not allowed when used memory > 'maxmemory'.");
+        return false;
+    }
+    /* A script's changes wait in the journal until it ends, and writes in place pass maxmemory. */
+    if (memory_is_overdrawn(runner->server.journal->batch.len) && is_write(runner, argv, count))
+        sandbox_stop(&runner->sandbox, "OOM the script's changes take more memory than maxmemory");
     struct reply *reply = &runner->reply;
     reply->out.len = 0;
-    dispatcher_call(runner->run.call, runner->run.origin, argv, (size_t)count, reply);
+    dispatcher_call(runner->run.call, runner->run.origin | origin, argv, count, reply);
     if (reply->out.failed) sandbox_stop_for_memory(&runner->sandbox);
     convert_from_reply(lua, reply);
     return reply->out.data[0] != '-';
 }
 
 static int redis_call(lua_State *lua) {
-    return run_command(lua) ? 1 : lua_error(lua);
+    return run_command(lua, CALL_RAISES) ? 1 : lua_error(lua);
 }
 
 static int redis_pcall(lua_State *lua) {
-    run_command(lua);
+    run_command(lua, 0);
     return 1;
 }
 

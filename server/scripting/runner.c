@@ -25,12 +25,8 @@ static size_t memory_allowance(const struct runner *runner) {
     return (size_t)runner->server.settings->lua_memory_limit;
 }
 
-static uint64_t count_writes(const struct runner *runner) {
-    return runner->server.journal->changes - keyspace_stats(runner->server.keyspace)->expired;
-}
-
 bool runner_has_written(const struct runner *runner) {
-    return count_writes(runner) != runner->run.writes_before;
+    return dispatcher_count_writes(runner->run.call->dispatcher) != runner->run.writes_before;
 }
 
 static void set_busy(struct runner *runner, bool busy) {
@@ -178,7 +174,7 @@ static void enter_sandbox(struct runner *runner, void (*body)(struct sandbox *))
     struct run *run = &runner->run;
     struct buffer *out = &run->call->reply->out;
     size_t start = out->len, allowance = memory_allowance(runner);
-    run->writes_before = count_writes(runner);
+    run->writes_before = dispatcher_count_writes(run->call->dispatcher);
     const char *stop_reason = sandbox_run(sandbox, allowance, body);
     if (stop_reason) {
         out->len = start;
@@ -201,12 +197,10 @@ bool runner_compile(struct runner *runner, struct call *call, struct script *scr
 }
 
 void runner_run(struct runner *runner, struct call *call, struct script *script, size_t key_count,
-                bool read_only) {
+                unsigned origin) {
     unsigned db = call->session->db;
-    runner->run = (struct run){.call = call,
-                               .script = script,
-                               .key_count = key_count,
-                               .origin = CALL_IN_SCRIPT | (read_only ? CALL_READ_ONLY : 0)};
+    runner->run = (struct run){
+        .call = call, .script = script, .key_count = key_count, .origin = origin | call->origin};
     runner->reply.version = 2;
     runner->reply.limit = memory_allowance(runner);
     enter_sandbox(runner, run_body);

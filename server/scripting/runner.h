@@ -31,9 +31,10 @@ void runner_close(struct runner *runner);
 
 /* False, with an error replied, if it is not a valid script. */
 bool runner_compile(struct runner *runner, struct call *call, struct script *script);
-/* Runs it on the call's keys and arguments, which start at argv[3], and replies. */
+/* Runs it on the call's keys and arguments, which start at argv[3], and replies. Its
+ * commands get `origin`. */
 void runner_run(struct runner *runner, struct call *call, struct script *script, size_t key_count,
-                bool read_only);
+                unsigned origin);
 /* Whether the running script has changed any data. */
 bool runner_has_written(const struct runner *runner);
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "server/base/memory.h"
+#include "server/dispatch/gates.h"
 #include "server/dispatch/registry.h"
 #include "server/scripting/runner.h"
 
@@ -31,8 +32,11 @@ static bool read_flags(struct call *call, struct script *script, struct slice fl
         struct slice flag = take_until(&flags, ',');
         if (slice_is(flag, "no-writes")) {
             script->no_writes = true;
-        } else if (!slice_is(flag, "allow-oom") && !slice_is(flag, "allow-stale") &&
-                   !slice_is(flag, "no-cluster") && !slice_is(flag, "allow-cross-slot-keys")) {
+        } else if (slice_is(flag, "allow-oom")) {
+            script->allow_oom = true;
+        } else if (slice_is(flag, "allow-stale")) {
+            script->allow_stale = true;
+        } else if (!slice_is(flag, "no-cluster") && !slice_is(flag, "allow-cross-slot-keys")) {
             reply_error(call->reply, "ERR Unexpected flag in script shebang: %.*s",
                         SLICE_PRINTF(flag));
             return false;
@@ -101,9 +105,35 @@ static bool read_key_count(struct call *call, size_t *out) {
     return *out <= call->argc - 3;
 }
 
+/* A script with a "#!lua" line has declared what it does, so it is judged before it starts. False
+ * with an error replied. */
+static bool admit_declared(struct call *call, const struct script *script) {
+    const struct scripting *scripting = call->context;
+    if ((call->command->variant & EVAL_READ_ONLY) && !script->no_writes) {
+        reply_error(call->reply,
+                    "ERR Can not execute a script with write flag using *_ro command.");
+        return false;
+    }
+    if ((call->origin & CALL_COMMITTED) || (call->session->flags & SESSION_UPSTREAM)) return true;
+    unsigned flags = (script->no_writes ? 0 : CMD_WRITE) | (script->allow_stale ? 0 : CMD_READ);
+    const char *refusal = gates_data_refusal(scripting->runner.server.gates, flags);
+    if (refusal) {
+        reply_error(call->reply, "%s", refusal);
+        return false;
+    }
+    if (script->no_writes || script->allow_oom || !memory_is_full()) return true;
+    call_fail_memory(call);
+    return false;
+}
+
+static unsigned origin_of(const struct call *call, const struct script *script) {
+    if ((call->command->variant & EVAL_READ_ONLY) || script->no_writes)
+        return CALL_IN_SCRIPT | CALL_READ_ONLY;
+    return CALL_IN_SCRIPT | (script->has_shebang ? CALL_COMMITTED : 0);
+}
+
 static void cmd_eval(struct call *call) {
     struct scripting *scripting = call->context;
-    bool read_only = call->command->variant & EVAL_READ_ONLY;
     size_t key_count;
     if (!is_idle(call) || !read_key_count(call, &key_count)) return;
     struct script *script;
@@ -111,12 +141,8 @@ static void cmd_eval(struct call *call) {
         script = find_or_compile(call, call->argv[1]);
     else if (!(script = cache_find_sha(&scripting->cache, call->argv[1])))
         reply_error(call->reply, "NOSCRIPT No matching script. Please use EVAL.");
-    if (!script) return;
-    if (read_only && script->has_shebang && !script->no_writes)
-        reply_error(call->reply,
-                    "ERR Can not execute a script with write flag using *_ro command.");
-    else
-        runner_run(&scripting->runner, call, script, key_count, read_only || script->no_writes);
+    if (script && (!script->has_shebang || admit_declared(call, script)))
+        runner_run(&scripting->runner, call, script, key_count, origin_of(call, script));
 }
 
 static void cmd_script_load(struct call *call) {
@@ -138,10 +164,14 @@ static void cmd_script_exists(struct call *call) {
         reply_integer(call->reply, cache_find_sha(&scripting->cache, call->argv[i]) != NULL);
 }
 
+static bool names_a_flush_mode(const struct call *call) {
+    return call->argc == 2 || (call->argc == 3 && (slice_is(call->argv[2], "sync") ||
+                                                   slice_is(call->argv[2], "async")));
+}
+
 static void cmd_script_flush(struct call *call) {
     struct scripting *scripting = call->context;
-    if (call->argc > 3 || (call->argc == 3 && !slice_is(call->argv[2], "sync") &&
-                           !slice_is(call->argv[2], "async"))) {
+    if (!names_a_flush_mode(call)) {
         reply_error(call->reply, "ERR SCRIPT FLUSH only support SYNC|ASYNC option");
     } else if (is_idle(call)) {
         cache_clear(&scripting->cache);
@@ -162,6 +192,15 @@ static void cmd_script_kill(struct call *call) {
         runner->run.killed = true;
         reply_ok(call->reply);
     }
+}
+
+/* There are no functions, but test suites and clients' set-up code empty them as a matter of
+ * course. */
+static void cmd_function_flush(struct call *call) {
+    if (names_a_flush_mode(call))
+        reply_ok(call->reply);
+    else
+        reply_error(call->reply, "ERR FUNCTION FLUSH only supports SYNC|ASYNC option");
 }
 
 #define EVAL_SYNTAX " numkeys [key [key ...]] [arg [arg ...]]"
@@ -187,6 +226,8 @@ static const struct command commands[] = {
      .syntax = "[ASYNC | SYNC]", .summary = "Empties the script cache."},
     {"script|kill", cmd_script_kill, 2, 2, CMD_NO_SCRIPT | CMD_WHILE_BUSY,
      .summary = "Stops the running script, unless it has written."},
+    {"function|flush", cmd_function_flush, 2, 0, CMD_NO_SCRIPT,
+     .syntax = "[ASYNC | SYNC]", .summary = "Does nothing, since there are no functions."},
     {0},
 };
 /* clang-format on */

@@ -1,72 +1,131 @@
 #include "server/values/eviction.h"
 
-#include "server/base/memory.h"
-#include "server/base/random.h"
 #include "server/values/redisson.h"
 #include "server/values/string.h"
 
 enum {
-    /* Allocations are refused at the limit, so this share of it is kept free for growth that a
-     * request's size does not foretell. */
-    HEADROOM_DIVISOR = 16,
-    BASE_PROBES = 2048,
-    BYTES_PER_EXTRA_PROBE = 16,
-    FRONT_PROBES = 4,
+    /* The best of 16 is nearly always in the worst quarter of the cache. */
+    SAMPLE_SIZE = 16,
+    MOST_PROBES = 128, /* Filters may far outnumber the cached strings. */
+    SURVEYED_BUCKETS = 64,
 };
 
-struct search {
-    struct keyspace *keyspace;
-    size_t probes_left;
-};
-
-/* Returns the key at `index` among those that expire, if it may be evicted. */
-static struct entry *probe(struct search *search, unsigned db, size_t index) {
-    struct entry *entry = keyspace_expiring(search->keyspace, db, index);
-    search->probes_left--;
-    bool evictable = value_is_string(&entry->value) && !string_value_may_be_bitmap(&entry->value) &&
-                     !redisson_has_config(search->keyspace, entry);
-    return evictable ? entry : NULL;
+static bool takes_only_expiring(enum eviction_policy policy) {
+    return policy == EVICT_VOLATILE_TTL;
 }
 
-/* Filters may crowd the front for good, so past it the search starts at a random place. */
-static struct entry *find_in_database(struct search *search, unsigned db) {
-    size_t count = keyspace_counts(search->keyspace, db).expiring, start = 0;
-    struct entry *found = NULL;
-    for (size_t i = 0; !found && i < count && search->probes_left > 0; i++) {
-        size_t index = i;
-        if (i == FRONT_PROBES) start = random_u64() % count;
-        if (i >= FRONT_PROBES) index = FRONT_PROBES + (start + i) % (count - FRONT_PROBES);
-        found = probe(search, db, index);
-    }
-    return found;
+/* All of the test but the look for a config hash, which costs more. */
+static bool looks_cached(const struct entry *entry, enum eviction_policy policy) {
+    return value_is_string(&entry->value) &&
+           (entry->expires_ms != NO_EXPIRY || !takes_only_expiring(policy)) &&
+           !string_value_may_be_bitmap(&entry->value);
 }
 
-/* Begins at `first_db`, so that one database full of filters cannot hide the others for ever. */
-static struct entry *find_victim(struct search *search, unsigned first_db) {
-    unsigned databases = keyspace_databases(search->keyspace);
-    struct entry *victim = NULL;
-    for (unsigned i = 0; i < databases && search->probes_left > 0; i++) {
-        struct entry *found = find_in_database(search, (first_db + i) % databases);
-        if (found && (!victim || found->expires_ms < victim->expires_ms)) victim = found;
-    }
-    return victim;
-}
-
-void eviction_make_room(struct keyspace *keyspace, const struct settings *settings, size_t wanted) {
-    size_t limit = memory_limit();
-    /* Emptying the cache would not help a request that can never fit. */
-    if (settings->maxmemory_policy == EVICT_NOTHING || wanted >= limit) return;
-    size_t needed = memory_used() + wanted + limit / HEADROOM_DIVISOR;
-    if (needed <= limit) return;
-
-    struct search search = {keyspace, BASE_PROBES + wanted / BYTES_PER_EXTRA_PROBE};
-    unsigned first_db = (unsigned)(random_u64() % keyspace_databases(keyspace));
-    /* Counted here, because a running snapshot can delay the release itself. */
-    size_t freed = 0;
+struct sample {
+    const struct keyspace *keyspace;
+    enum eviction_policy policy;
+    size_t size;
     struct entry *victim;
-    while (freed < needed - limit && (victim = find_victim(&search, first_db))) {
-        freed += keyspace_entry_memory(victim);
-        keyspace_delete(keyspace, victim);
-        keyspace_stats(keyspace)->evicted++;
+    int64_t victim_worth;
+};
+
+/* The key of least worth goes first. */
+static int64_t worth_of(const struct sample *sample, const struct entry *entry) {
+    (void)sample;
+    return entry->expires_ms;
+}
+
+static void consider(void *context, struct entry *entry) {
+    struct sample *sample = context;
+    if (!looks_cached(entry, sample->policy)) return;
+    int64_t worth = worth_of(sample, entry);
+    if (!sample->victim || worth < sample->victim_worth) {
+        if (redisson_has_config(sample->keyspace, entry)) return;
+        sample->victim = entry;
+        sample->victim_worth = worth;
     }
+    sample->size++;
+}
+
+/* Sampling needs spread, not secrecy, so it spares the system call of random_u64. */
+static uint64_t next_dice(void) {
+    static uint64_t state;
+    uint64_t mixed = state += UINT64_C(0x9e3779b97f4a7c15);
+    mixed = (mixed ^ mixed >> 31) * UINT64_C(0xd6e8feb86659fd93);
+    return mixed ^ mixed >> 32;
+}
+
+static size_t count_candidates(const struct sample *sample, unsigned db) {
+    struct keyspace_counts counts = keyspace_counts(sample->keyspace, db);
+    return takes_only_expiring(sample->policy) ? counts.expiring : counts.keys;
+}
+
+static void probe(struct sample *sample, unsigned db) {
+    if (!takes_only_expiring(sample->policy)) {
+        keyspace_scan(sample->keyspace, db, next_dice(), consider, sample);
+        return;
+    }
+    size_t index = next_dice() % count_candidates(sample, db);
+    consider(sample, keyspace_expiring(sample->keyspace, db, index));
+}
+
+/* Spreads a sample's worth of probes over the databases, in proportion to their `total` keys. */
+static void probe_databases(struct sample *sample, size_t total) {
+    size_t next = next_dice() % total, passed = 0;
+    for (unsigned db = 0; db < keyspace_databases(sample->keyspace); db++) {
+        passed += count_candidates(sample, db) * SAMPLE_SIZE;
+        for (; next < passed; next += total) probe(sample, db);
+    }
+}
+
+size_t eviction_take_one(struct keyspace *keyspace, enum eviction_policy policy) {
+    struct sample sample = {keyspace, policy};
+    size_t total = 0;
+    for (unsigned db = 0; db < keyspace_databases(keyspace); db++) {
+        size_t count = count_candidates(&sample, db);
+        if (count > 0 && policy == EVICT_VOLATILE_TTL)
+            consider(&sample, keyspace_expiring(keyspace, db, 0));
+        total += count;
+    }
+    if (total == 0) return 0;
+    for (size_t probes = 0; probes < MOST_PROBES && sample.size < SAMPLE_SIZE;
+         probes += SAMPLE_SIZE)
+        probe_databases(&sample, total);
+    if (!sample.victim) return 0;
+    size_t freed = keyspace_entry_memory(sample.victim);
+    keyspace_delete(keyspace, sample.victim);
+    keyspace_stats(keyspace)->evicted++;
+    return freed;
+}
+
+size_t eviction_patience(const struct keyspace *keyspace) {
+    enum { PROBES_A_KEY = 16 };
+    size_t keys = 0;
+    for (unsigned db = 0; db < keyspace_databases(keyspace); db++)
+        keys += keyspace_counts(keyspace, db).keys;
+    return 1 + keys * PROBES_A_KEY / MOST_PROBES;
+}
+
+struct tally {
+    const struct keyspace *keyspace;
+    enum eviction_policy policy;
+    size_t bytes;
+};
+
+static void add_if_evictable(void *context, struct entry *entry) {
+    struct tally *tally = context;
+    if (looks_cached(entry, tally->policy) && !redisson_has_config(tally->keyspace, entry))
+        tally->bytes += keyspace_entry_memory(entry);
+}
+
+bool eviction_survey_step(struct eviction_survey *survey, const struct keyspace *keyspace,
+                          enum eviction_policy policy) {
+    struct tally tally = {keyspace, policy, survey->evictable_bytes};
+    for (int i = 0; i < SURVEYED_BUCKETS && survey->db < keyspace_databases(keyspace); i++) {
+        survey->cursor =
+            keyspace_scan(keyspace, survey->db, survey->cursor, add_if_evictable, &tally);
+        if (survey->cursor == 0) survey->db++;
+    }
+    survey->evictable_bytes = tally.bytes;
+    return survey->db < keyspace_databases(keyspace);
 }

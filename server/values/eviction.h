@@ -1,13 +1,28 @@
-/* server/values/eviction.h: making room by dropping cached strings. */
+/* server/values/eviction.h: which keys may be dropped to make room, and in what order.
+ *
+ * Only cached strings are ever taken: never a filter, a hash, a string that may be a bitmap, or one
+ * with a Redisson config hash beside it. Among those, maxmemory-policy decides. Only the loop's
+ * thread may call these, and never from inside a script or a transaction. */
 #pragma once
 
 #include "server/config/settings.h"
 #include "server/values/types.h"
 
-/* Evicts until `wanted` more bytes, and some headroom, fit under maxmemory. Only strings that
- * expire are taken, the soonest first, and never one that may be a bitmap or has a Redisson config
- * hash beside it. The work grows with `wanted` alone, so it may stop short; the next call goes on.
- *
- * Never call it inside a script or a transaction: that is where Redisson renames and copies a
- * filter, one key at a time, and in between the bitmap has no config hash. */
-void eviction_make_room(struct keyspace *keyspace, const struct settings *settings, size_t wanted);
+/* Samples a few keys and deletes the best victim among them. Returns the memory that it held, or 0
+ * if the sample had no victim. One call takes a few microseconds, or some tens when it gives 0. */
+size_t eviction_take_one(struct keyspace *keyspace, enum eviction_policy policy);
+
+/* How many calls in a row must give 0 before it is fair to say that nothing is left to take. */
+size_t eviction_patience(const struct keyspace *keyspace);
+
+/* A pass over the keyspace that adds up what could be evicted. It starts zeroed. The keyspace may
+ * change between steps, so the sum is an estimate. */
+struct eviction_survey {
+    size_t evictable_bytes;
+    unsigned db;
+    uint64_t cursor;
+};
+
+/* Looks at a few keys. False once the pass is complete. */
+bool eviction_survey_step(struct eviction_survey *survey, const struct keyspace *keyspace,
+                          enum eviction_policy policy);

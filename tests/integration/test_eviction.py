@@ -104,12 +104,18 @@ class Eviction(ServerTest):
         client("SELECT", 1)
         self.assertEqual(client("EXISTS", "b"), 1)
 
-    def test_a_refused_filter_finds_room_when_it_is_asked_for_again(self):
+    def test_a_large_filter_waits_for_its_room(self):
         client = self.open("volatile-ttl")
         self.flood("EX", LATER)
-        evicted = self.evicted()
-        self.assertRaises(ReplyError, client, "BF.RESERVE", "huge", 0.01, 10**9)
-        client("SET", "small", 1)
-        self.assertLess(self.evicted(), evicted + 20)
-        client.pipeline([["BF.RESERVE", "f", 0.01, 5_000_000]] * 2)
-        self.assertEqual(client("BF.INFO", "f", "CAPACITY"), [5_000_000])
+        self.assertEqual(client("BF.RESERVE", "f", 0.01, 5_000_000), "OK")
+        self.assertGreater(client("DBSIZE"), 100)
+        self.assertNotIn("errorstat_OOM", client.info("errorstats"))
+
+    def test_a_filter_that_can_never_fit_evicts_nothing(self):
+        client = self.open("volatile-ttl")
+        client("SETBIT", "bitmap", LIMIT * 4, 1)
+        client.pipeline(["SET", i, ROW, "EX", LATER] for i in range(100))
+        for capacity in [10**9, 9_000_000]:
+            self.assert_error("OOM ", client, "BF.RESERVE", "huge", 0.01, capacity)
+            client("SET", "tiny", 1)
+        self.assertEqual(self.evicted(), 0)

@@ -30,10 +30,15 @@ static void run_queue(struct call *call, const struct transaction *transaction) 
     }
     reply_array(call->reply, transaction->length);
     struct decoder queue = decoder_of(buffer_slice(&transaction->queue));
+    /* A queue with a write has been judged as a writer. One with only scripts has not. */
+    bool committed = transaction->flags & CMD_WRITE;
+    uint64_t writes_before = dispatcher_count_writes(call->dispatcher);
     while (queue.left > 0) {
         size_t argc = decode_varint(&queue);
         for (size_t i = 0; i < argc; i++) argv[i] = decode_sized(&queue);
-        dispatcher_call(call, CALL_IN_TRANSACTION, argv, argc, call->reply);
+        committed |= dispatcher_count_writes(call->dispatcher) != writes_before;
+        dispatcher_call(call, CALL_IN_TRANSACTION | (committed ? CALL_COMMITTED : 0), argv, argc,
+                        call->reply);
     }
     memory_free(argv);
 }

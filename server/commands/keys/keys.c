@@ -5,10 +5,12 @@
 #include "server/base/random.h"
 #include "server/commands/families.h"
 #include "server/dispatch/deferred.h"
+#include "server/dispatch/forecast.h"
 
 static void cmd_del(struct call *call) {
     int64_t deleted = 0;
     for (size_t i = 1; i < call->argc; i++) {
+        if (call_foretell(call, i, 0)) continue;
         struct entry *entry = call_find(call, i);
         if (entry) keyspace_delete(call->keyspace, entry);
         deleted += entry != NULL;
@@ -212,9 +214,10 @@ static void cmd_flush(struct call *call) {
 }
 
 static const struct command commands[] = {
-    {"del", cmd_del, 2, 0, CMD_WRITE, .keys = {1, -1}, .syntax = "key [key ...]",
+    {"del", cmd_del, 2, 0, CMD_FORETELLS | CMD_WRITE, .keys = {1, -1}, .syntax = "key [key ...]",
      .summary = "Deletes keys."},
-    {"unlink", cmd_del, 2, 0, CMD_WRITE | CMD_FAST, .keys = {1, -1}, .syntax = "key [key ...]",
+    {"unlink", cmd_del, 2, 0, CMD_FORETELLS | CMD_WRITE | CMD_FAST, .keys = {1, -1},
+     .syntax = "key [key ...]",
      .summary = "The same as DEL, which frees large values in the background too."},
     {"exists", cmd_exists, 2, 0, CMD_READ | CMD_FAST, .keys = {1, -1}, .syntax = "key [key ...]",
      .summary = "Counts the keys that exist."},

@@ -2,6 +2,7 @@
  * it fails before its first write or not at all. */
 #include "server/commands/families.h"
 #include "server/commands/strings/access.h"
+#include "server/dispatch/forecast.h"
 
 /* Holds any field plus any increment, and the nine bytes that a field can span. */
 __extension__ typedef __int128 wide;
@@ -152,6 +153,7 @@ static void cmd_bitfield(struct call *call) {
         reply_error(call->reply, "ERR BITFIELD_RO only supports the GET subcommand");
         return;
     }
+    if (call_foretell(call, 1, written_size + 1)) return;
     struct entry *entry;
     if (!call_find_string(call, 1, &entry)) return;
     if (reads && !call_check_bits_known(call, entry)) return;
@@ -169,7 +171,7 @@ static void cmd_bitfield(struct call *call) {
 /* clang-format off */
 static const struct command commands[] = {
     {.name = "bitfield", .run = cmd_bitfield, .min_argc = 2,
-     .flags = CMD_WRITE | CMD_GROWS, .keys = {.first = 1, .last = 1},
+     .flags = CMD_WRITE | CMD_GROWS | CMD_FORETELLS, .keys = {.first = 1, .last = 1},
      .syntax = "key [GET encoding offset | SET encoding offset value | INCRBY encoding offset "
                "increment | OVERFLOW <WRAP | SAT | FAIL> ...]",
      .summary = "Reads and changes integers of any width inside a string."},

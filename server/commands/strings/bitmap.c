@@ -2,6 +2,7 @@
 #include "server/commands/families.h"
 #include "server/commands/strings/access.h"
 #include "server/commands/strings/bits.h"
+#include "server/dispatch/forecast.h"
 
 /* A key may be named again and again, so memory alone does not bound BITOP's work. */
 #define MOST_COMBINED_BYTES (UINT64_C(16) << 30)
@@ -30,7 +31,7 @@ static void cmd_setbit(struct call *call) {
     }
     struct entry *entry;
     size_t at = offset / 8;
-    if (!call_find_string(call, 1, &entry)) return;
+    if (call_foretell(call, 1, at + 1) || !call_find_string(call, 1, &entry)) return;
     if (!entry && !(entry = call_extend_string(call, NULL, at + 1))) return;
 
     uint8_t before = at < entry->value.string.size ? entry->value.string.bytes[at] : 0;
@@ -188,7 +189,7 @@ static const struct command commands[] = {
      .syntax = "key offset",
      .summary = "Returns one bit of a string."},
     {.name = "setbit", .run = cmd_setbit, .min_argc = 4, .max_argc = 4,
-     .flags = CMD_WRITE | CMD_GROWS, .keys = {.first = 1, .last = 1},
+     .flags = CMD_WRITE | CMD_GROWS | CMD_FORETELLS, .keys = {.first = 1, .last = 1},
      .syntax = "key offset value",
      .summary = "Sets or clears one bit of a string, and returns what it was."},
     {.name = "bitcount", .run = cmd_bitcount, .min_argc = 2,

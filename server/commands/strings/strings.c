@@ -1,6 +1,7 @@
 /* Reading a string, and writing into one. */
 #include "server/commands/families.h"
 #include "server/commands/strings/access.h"
+#include "server/dispatch/forecast.h"
 
 static void cmd_get(struct call *call) {
     struct entry *entry;
@@ -60,6 +61,8 @@ static void cmd_setrange(struct call *call) {
         reply_error(call->reply, "ERR offset is out of range");
         return;
     }
+    bool extends = call->argv[3].len > 0 && (uint64_t)offset < call_string_limit(call);
+    if (call_foretell(call, 1, extends ? (uint64_t)offset + call->argv[3].len : 1)) return;
     if (!call_find_string(call, 1, &entry)) return;
     if (call->argv[3].len == 0)
         reply_integer(call->reply, entry ? (int64_t)entry->value.string.size : 0);
@@ -86,7 +89,7 @@ static const struct command commands[] = {
      .syntax = "key start end",
      .summary = "Returns part of a string."},
     {.name = "setrange", .run = cmd_setrange, .min_argc = 4, .max_argc = 4,
-     .flags = CMD_WRITE | CMD_GROWS, .keys = {.first = 1, .last = 1},
+     .flags = CMD_WRITE | CMD_GROWS | CMD_FORETELLS, .keys = {.first = 1, .last = 1},
      .syntax = "key offset value",
      .summary = "Overwrites part of a string, padding it with zeros if needed."},
     {.name = "append", .run = cmd_append, .min_argc = 3, .max_argc = 3,
