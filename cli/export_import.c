@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/draft.h"
 #include "cli/json.h"
 #include "cli/kinds.h"
 #include "cli/outcome.h"
@@ -13,10 +14,8 @@
 #include "cli/text.h"
 #include "filters/dump/file.h"
 #include "server/base/memory.h"
-#include "server/base/random.h"
 
-/* Renewed by each chunk, so that an import that was killed leaves nothing behind for long. */
-#define DRAFT_LIFE_SECONDS "3600"
+#define HOW_TO_REPLACE "--replace replaces it"
 
 struct transfer {
     const char *key, *path;
@@ -33,11 +32,6 @@ static struct transfer transfer_of(const struct options *options) {
                              .path = options->operands[1],
                              .piped = strcmp(options->operands[1], "-") == 0,
                              .draft = EMPTY_BUFFER};
-}
-
-static bool name_draft(struct transfer *transfer, const char *name) {
-    buffer_printf(&transfer->draft, "%s.draft-%08" PRIx32, name, (uint32_t)random_u64());
-    return !transfer->draft.failed || fail_memory();
 }
 
 static void report(const struct transfer *transfer, const struct options *options,
@@ -100,7 +94,7 @@ static bool download_to_file(struct transfer *transfer) {
     const char *path = realpath(transfer->path, resolved) ? resolved : transfer->path;
     struct stat old;
     bool exists = lstat(path, &old) == 0, direct = exists && !S_ISREG(old.st_mode);
-    if (!name_draft(transfer, path)) return false;
+    if (!draft_name(&transfer->draft, path)) return false;
     FILE *stream = direct ? fopen(path, "wb") : fopen(transfer->draft.data, "wbx");
     if (!stream) return cannot_write(transfer);
     if (exists && !direct) fchmod(fileno(stream), old.st_mode & ACCESSPERMS);
@@ -150,32 +144,21 @@ static bool upload(struct transfer *transfer) {
         if (!connection_do(&transfer->connection, REDIS_REPLY_STATUS,
                            WORDS(slice_of(transfer->kind->loadchunk), draft,
                                  slice_of(position.text), {file->chunk, file->size})) ||
-            !connection_do(&transfer->connection, REDIS_REPLY_INTEGER,
-                           WORDS(SLICE("EXPIRE"), draft, SLICE(DRAFT_LIFE_SECONDS))))
+            !draft_keep(&transfer->connection, &transfer->draft))
             break;
     }
     return false;
 }
 
-static bool key_is_taken(const struct transfer *transfer) {
-    return fail(EXIT_FAILED, "'%s' exists; --replace replaces it", transfer->key);
-}
-
-static bool publish(struct transfer *transfer, bool replace) {
-    struct connection *connection = &transfer->connection;
-    struct slice draft = buffer_slice(&transfer->draft), key = slice_of(transfer->key);
-    /* The server refuses a lookup in a filter that lacks a chunk. */
-    if (!connection_do(connection, REDIS_REPLY_ARRAY,
-                       WORDS(slice_of(transfer->kind->mexists), draft, SLICE(""))) ||
-        !connection_do(connection, REDIS_REPLY_INTEGER, WORDS(SLICE("PERSIST"), draft)))
-        return false;
-    if (replace)
-        return connection_do(connection, REDIS_REPLY_STATUS, WORDS(SLICE("RENAME"), draft, key));
-    redisReply *renamed =
-        connection_call(connection, REDIS_REPLY_INTEGER, WORDS(SLICE("RENAMENX"), draft, key));
-    bool published = renamed && (renamed->integer == 1 || key_is_taken(transfer));
-    freeReplyObject(renamed);
-    return published;
+/* The server refuses a lookup in a filter that lacks a chunk. */
+static bool is_whole(struct transfer *transfer) {
+    connection_queue(&transfer->connection, WORDS(slice_of(transfer->kind->mexists),
+                                                  buffer_slice(&transfer->draft), SLICE("")));
+    redisReply *reply = connection_receive(&transfer->connection);
+    bool whole = reply && (reply->type == REDIS_REPLY_ARRAY || reply_says_incomplete(reply) ||
+                           connection_reject(reply));
+    freeReplyObject(reply);
+    return whole;
 }
 
 static bool import_from(struct transfer *transfer, FILE *stream, const struct options *options) {
@@ -184,14 +167,17 @@ static bool import_from(struct transfer *transfer, FILE *stream, const struct op
     if (!was_read(transfer, dump_file_open(&transfer->file, stream)) ||
         !connection_open(&transfer->connection, options) ||
         !kind_of_key(&transfer->connection, transfer->key, &present) ||
-        !name_draft(transfer, transfer->key))
+        !draft_name(&transfer->draft, transfer->key))
         return false;
-    if (present && !replace) return key_is_taken(transfer);
+    if (present && !replace)
+        return fail(EXIT_FAILED, "'%s' exists; " HOW_TO_REPLACE, transfer->key);
     transfer->kind = &kinds[transfer->file.kind];
     outcome_catch_signals();
-    if (upload(transfer) && publish(transfer, replace)) return true;
-    connection_queue(&transfer->connection, WORDS(SLICE("DEL"), buffer_slice(&transfer->draft)));
-    freeReplyObject(connection_receive(&transfer->connection));
+    if (upload(transfer) && is_whole(transfer) &&
+        draft_publish(&transfer->connection, &transfer->draft, transfer->key, replace,
+                      HOW_TO_REPLACE))
+        return true;
+    draft_discard(&transfer->connection, &transfer->draft);
     return false;
 }
 

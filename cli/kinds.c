@@ -57,3 +57,8 @@ uint64_t stats_integer(const redisReply *stats, const char *field) {
     const redisReply *value = find_field(stats, field);
     return value ? (uint64_t)value->integer : 0;
 }
+
+bool reply_says_incomplete(const redisReply *reply) {
+    static const char code[] = "INCOMPLETE ";
+    return reply->type == REDIS_REPLY_ERROR && strncmp(reply->str, code, sizeof code - 1) == 0;
+}

@@ -25,3 +25,6 @@ const struct kind *kind_of_filter(struct connection *connection, const char *key
 const char *stats_text(const redisReply *stats, const char *field);
 double stats_double(const redisReply *stats, const char *field);
 uint64_t stats_integer(const redisReply *stats, const char *field);
+
+/* Whether this is the error of a filter that may lack items. */
+bool reply_says_incomplete(const redisReply *reply);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
+#include <spawn.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -35,31 +36,54 @@ struct lines *lines_open(const char *path, bool trim) {
     return NULL;
 }
 
+/* A plain shell reports only a pipeline's last part, so a failed query would pass for a short one.
+ * Returns 0 or an error number. */
+static int spawn_strict_shell(struct lines *lines, const char *command) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) return errno;
+    char *const words[] = {"bash", "-e", "-o", "pipefail", "-c", (char *)command, NULL};
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    int error = posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    if (!error) error = posix_spawnp(&lines->command, words[0], &actions, NULL, words, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    if (error) close(ends[0]);
+    lines->fd = ends[0];
+    return error;
+}
+
 struct lines *lines_run(const char *command, bool trim) {
     struct lines *lines = lines_new("the command's output", trim);
     if (!lines) return NULL;
-    if ((lines->command = popen(command, "re"))) {
-        lines->fd = fileno(lines->command);
-        return lines;
-    }
-    fail(EXIT_FAILED, "cannot run the command: %s", strerror(errno));
+    int error = spawn_strict_shell(lines, command);
+    if (!error) return lines;
+    fail(EXIT_FAILED, "cannot run the command with bash: %s", strerror(error));
     free(lines);
     return NULL;
+}
+
+/* Returns its wait status. */
+static int end_command(struct lines *lines) {
+    int status = -1;
+    close(lines->fd);
+    waitpid(lines->command, &status, 0);
+    lines->command = 0;
+    lines->fd = -1;
+    return status;
 }
 
 void lines_close(struct lines *lines) {
     if (!lines) return;
     if (lines->command)
-        pclose(lines->command);
+        end_command(lines);
     else if (lines->fd > STDIN_FILENO)
         close(lines->fd);
     free(lines);
 }
 
 static bool command_succeeded(struct lines *lines) {
-    int status = pclose(lines->command);
-    lines->command = NULL;
-    lines->fd = -1;
+    int status = end_command(lines);
     if (status == 0) return true;
     if (WIFEXITED(status))
         return fail(EXIT_FAILED, "the command failed with status %d", WEXITSTATUS(status));

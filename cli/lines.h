@@ -5,6 +5,7 @@
 #pragma once
 
 #include <stdio.h>
+#include <sys/types.h>
 
 #include "protocol/slice.h"
 
@@ -19,7 +20,7 @@ struct lines {
 
     const char *name;
     int fd;
-    FILE *command;
+    pid_t command; /* 0 unless one is running. */
     bool trim, at_end, after_cr;
     uint64_t line, padded, not_utf8;
     size_t begin, end;
@@ -28,7 +29,7 @@ struct lines {
 
 /* Standard input for NULL or "-". Both give NULL on failure. */
 struct lines *lines_open(const char *path, bool trim);
-/* From the output of a shell command. The input ends well only if the command succeeds. */
+/* From the output of a command for bash. The input ends well only if every part of it succeeds. */
 struct lines *lines_run(const char *command, bool trim);
 void lines_close(struct lines *lines); /* Accepts NULL. */
 

@@ -1,6 +1,7 @@
 /* bloomery-tool load. */
 #include <strings.h>
 
+#include "cli/draft.h"
 #include "cli/json.h"
 #include "cli/kinds.h"
 #include "cli/lines.h"
@@ -9,9 +10,11 @@
 #include "cli/subcommands.h"
 #include "cli/text.h"
 #include "server/base/clock.h"
+#include "server/base/memory.h"
 
 /* For a new filter whose items cannot be counted first. It grows from there. */
 enum { UNCOUNTED_CAPACITY = 100000 };
+enum { DRAFT_RENEWAL_US = 60000000 };
 
 struct load {
     const struct options *options;
@@ -20,11 +23,19 @@ struct load {
     uint64_t capacity;
     double rate;
     bool rebuild, created;
+    struct buffer draft; /* A new filter's name until it is whole. */
+    int64_t draft_kept_us;
+    struct label token; /* A rebuild's. */
     struct connection connection;
     struct lines *lines;
     uint64_t expected; /* Items in the input, or 0 if that is not known. */
     uint64_t stored, added;
 };
+
+/* The key that takes the items. */
+static const char *target(const struct load *load) {
+    return load->created ? load->draft.data : load->key;
+}
 
 static bool parse_kind(const char *name, const struct kind **out) {
     for (size_t i = 0; i < KINDS; i++)
@@ -36,25 +47,35 @@ static bool read_options(struct load *load) {
     const char *const *given = load->options->values;
     if (given[OPTION_EXEC] && options_operand(load->options, 1))
         return fail(EXIT_USAGE, "give either a file or --exec, not both");
+    if (given[OPTION_FORCE] && !load->rebuild) return fail(EXIT_USAGE, "--force needs --rebuild");
     return (!given[OPTION_KIND] || parse_kind(given[OPTION_KIND], &load->kind)) &&
            (!given[OPTION_CAPACITY] ||
             text_parse_capacity(given[OPTION_CAPACITY], &load->capacity)) &&
            (!given[OPTION_RATE] || text_parse_rate(given[OPTION_RATE], &load->rate));
 }
 
+static bool keep_draft(struct load *load) {
+    int64_t now_us = clock_steady_us();
+    if (load->draft_kept_us && now_us - load->draft_kept_us < DRAFT_RENEWAL_US) return true;
+    load->draft_kept_us = now_us;
+    return draft_keep(&load->connection, &load->draft);
+}
+
 static bool create(struct load *load) {
+    if (!draft_name(&load->draft, load->key)) return false;
+    load->created = true;
     if (!load->kind) load->kind = &kinds[BLOOMERY_BLOOM];
     if (!load->capacity) load->capacity = load->expected ? load->expected : UNCOUNTED_CAPACITY;
     struct label capacity = text_integer(load->capacity);
     struct label rate = text_double(load->rate > 0 ? load->rate : DEFAULT_ERROR_RATE);
-    struct slice reserve = slice_of(load->kind->reserve), key = slice_of(load->key);
+    struct slice reserve = slice_of(load->kind->reserve), key = slice_of(target(load));
     struct request_words words = WORDS(reserve, key, slice_of(rate.text), slice_of(capacity.text));
     struct request_words cuckoo_words =
         WORDS(reserve, key, slice_of(capacity.text), SLICE("ERROR"), slice_of(rate.text));
     if (load->rate == 0) cuckoo_words.argc = 3; /* RedisBloom's layout takes no rate. */
-    load->created = true;
     return connection_do(&load->connection, REDIS_REPLY_STATUS,
-                         load->kind == &kinds[BLOOMERY_CUCKOO] ? cuckoo_words : words);
+                         load->kind == &kinds[BLOOMERY_CUCKOO] ? cuckoo_words : words) &&
+           keep_draft(load);
 }
 
 static bool find_or_create(struct load *load) {
@@ -75,24 +96,33 @@ static bool find_or_create(struct load *load) {
     return true;
 }
 
-static bool rebuild_step(struct load *load, struct slice step) {
-    return connection_do(&load->connection, REDIS_REPLY_STATUS,
-                         WORDS(SLICE("BF.REBUILD"), slice_of(load->key), step));
+/* The words of a rebuild's step, after those that name the rebuild. */
+#define STEP_WORDS(load, ...)                                                                      \
+    WORDS(SLICE("BF.REBUILD"), slice_of((load)->key), SLICE("TOKEN"),                              \
+          slice_of((load)->token.text), __VA_ARGS__)
+
+static bool take_token(struct load *load, struct request_words start) {
+    redisReply *token = connection_call(&load->connection, REDIS_REPLY_STRING, start);
+    if (!token) return false;
+    snprintf(load->token.text, sizeof load->token.text, "%s", token->str);
+    freeReplyObject(token);
+    return true;
 }
 
 static bool start_sized(struct load *load, const redisReply *stats) {
     uint64_t wanted = stats_integer(stats, "rebuild_capacity");
     if (wanted == 0) wanted = stats_integer(stats, "capacity");
     if (!load->capacity && load->rate == 0 && load->expected <= wanted)
-        return rebuild_step(load, SLICE("START"));
+        return take_token(load, WORDS(SLICE("BF.REBUILD"), slice_of(load->key), SLICE("START"),
+                                      SLICE("WITHTOKEN")));
     /* With room for the adds that arrive meanwhile and afterwards. */
     if (load->expected > wanted) wanted = load->expected + load->expected / 2;
     struct label capacity = text_integer(load->capacity ? load->capacity : wanted);
     struct label rate =
         text_double(load->rate > 0 ? load->rate : stats_double(stats, "error_rate"));
-    return connection_do(&load->connection, REDIS_REPLY_STATUS,
-                         WORDS(SLICE("BF.REBUILD"), slice_of(load->key), SLICE("START"),
-                               slice_of(rate.text), slice_of(capacity.text)));
+    return take_token(load,
+                      WORDS(SLICE("BF.REBUILD"), slice_of(load->key), SLICE("START"),
+                            slice_of(rate.text), slice_of(capacity.text), SLICE("WITHTOKEN")));
 }
 
 static bool start_rebuild(struct load *load) {
@@ -111,6 +141,11 @@ static bool start_rebuild(struct load *load) {
 
 /* A refusal is an error, a reply that ends early, or a cuckoo filter's -1. */
 static bool tally(struct load *load, const redisReply *reply) {
+    if (reply_says_incomplete(reply)) { /* It took them all, but cannot say which were new. */
+        load->stored += load->lines->count;
+        return true;
+    }
+    if (reply->type != REDIS_REPLY_ARRAY) return connection_reject(reply);
     const redisReply *refusal = NULL;
     for (size_t i = 0; i < reply->elements; i++) {
         const redisReply *answer = reply->element[i];
@@ -125,26 +160,29 @@ static bool tally(struct load *load, const redisReply *reply) {
     return load->stored == load->lines->total || fail(EXIT_FAILED, "the filter is full");
 }
 
-static bool send_batch(struct load *load) {
-    struct slice key = slice_of(load->key);
-    struct request_words words =
-        WORDS(slice_of(load->kind->insert), key, SLICE("NOCREATE"), SLICE("ITEMS"));
+static bool send_to_replacement(struct load *load) {
+    connection_queue_items(&load->connection, STEP_WORDS(load, SLICE("ADD")), load->lines->items,
+                           load->lines->count);
+    redisReply *reply = connection_expect(&load->connection, REDIS_REPLY_INTEGER);
+    if (!reply) return false;
+    load->stored += load->lines->count;
+    load->added += (uint64_t)reply->integer;
+    freeReplyObject(reply);
+    return true;
+}
+
+static bool send_to_filter(struct load *load) {
+    if (load->created && !keep_draft(load)) return false;
+    struct request_words words = WORDS(slice_of(load->kind->insert), slice_of(target(load)),
+                                       SLICE("NOCREATE"), SLICE("ITEMS"));
     if (load->kind == &kinds[BLOOMERY_COUNTING]) {
         /* CBF.MADD has no NOCREATE, and would start afresh if the filter had gone. */
-        if (!kind_of_filter(&load->connection, load->key)) return false;
+        if (!kind_of_filter(&load->connection, target(load))) return false;
         words.argc = 2;
     }
-    connection_queue_items(&load->connection,
-                           load->rebuild ? WORDS(SLICE("BF.REBUILD"), key, SLICE("ADD")) : words,
-                           load->lines->items, load->lines->count);
-    redisReply *reply = connection_expect(&load->connection,
-                                          load->rebuild ? REDIS_REPLY_INTEGER : REDIS_REPLY_ARRAY);
-    if (!reply) return false;
-    if (load->rebuild) {
-        load->stored += load->lines->count;
-        load->added += (uint64_t)reply->integer;
-    }
-    bool taken = tally(load, reply);
+    connection_queue_items(&load->connection, words, load->lines->items, load->lines->count);
+    redisReply *reply = connection_receive(&load->connection);
+    bool taken = reply && tally(load, reply);
     freeReplyObject(reply);
     return taken;
 }
@@ -155,15 +193,14 @@ static bool send_all(struct load *load) {
         return false;
     while (lines_next(load->lines)) {
         if (load->lines->count == 0) return true;
-        if (!send_batch(load)) break;
+        if (!(load->rebuild ? send_to_replacement(load) : send_to_filter(load))) break;
         progress_show(load->stored, load->expected);
     }
     return false;
 }
 
 static void abort_rebuild(struct load *load) {
-    connection_queue(&load->connection,
-                     WORDS(SLICE("BF.REBUILD"), slice_of(load->key), SLICE("ABORT")));
+    connection_queue(&load->connection, STEP_WORDS(load, SLICE("ABORT")));
     /* An error can only mean that the server has ended the rebuild already. */
     redisReply *reply = connection_receive(&load->connection);
     if (reply)
@@ -174,13 +211,37 @@ static void abort_rebuild(struct load *load) {
     freeReplyObject(reply);
 }
 
+static bool commit_rebuild(struct load *load) {
+    if (load->stored == 0)
+        return fail(EXIT_FAILED, "the input has no items; BF.CLEAR empties a filter on purpose");
+    struct request_words words = STEP_WORDS(load, SLICE("COMMIT"), SLICE("FORCE"));
+    if (!load->options->values[OPTION_FORCE]) words.argc--;
+    connection_queue(&load->connection, words);
+    redisReply *reply = connection_receive(&load->connection);
+    bool committed = reply && (reply->type == REDIS_REPLY_STATUS || connection_reject(reply));
+    if (reply && !committed && reply->str && strstr(reply->str, "COMMIT FORCE"))
+        notify("--force does that");
+    freeReplyObject(reply);
+    return committed;
+}
+
 static bool rebuild(struct load *load) {
     if (!start_rebuild(load)) return false;
-    if (send_all(load)) {
-        if (load->stored > 0) return rebuild_step(load, SLICE("COMMIT"));
-        fail(EXIT_FAILED, "the input has no items; BF.CLEAR empties a filter on purpose");
-    }
-    abort_rebuild(load);
+    bool sent = send_all(load);
+    if (sent && commit_rebuild(load)) return true;
+    /* A commit whose reply was lost may have happened. */
+    if (!sent || !load->connection.broken) abort_rebuild(load);
+    return false;
+}
+
+/* A filter that appeared before it was whole would call the rest of the input absent. */
+static bool fill_draft(struct load *load) {
+    if (send_all(load) &&
+        draft_publish(&load->connection, &load->draft, load->key, false,
+                      "another client created it during the load, so load it again"))
+        return true;
+    draft_discard(&load->connection, &load->draft);
+    if (!load->connection.broken) notify("no filter was created");
     return false;
 }
 
@@ -228,13 +289,15 @@ void run_load(const struct options *options) {
     int64_t start_us = clock_steady_us();
     struct load load = {.options = options,
                         .key = options->operands[0],
+                        .draft = EMPTY_BUFFER,
                         .rebuild = options->values[OPTION_REBUILD]};
     if (read_options(&load) && open_file(&load) && connection_open(&load.connection, options) &&
         find_or_create(&load)) {
         outcome_catch_signals();
-        if (load.rebuild ? rebuild(&load) : add(&load))
+        if (load.rebuild ? rebuild(&load) : load.created ? fill_draft(&load) : add(&load))
             report(&load, (double)(clock_steady_us() - start_us) / 1e6);
     }
     connection_close(&load.connection);
     lines_close(load.lines);
+    buffer_release(&load.draft);
 }

@@ -21,7 +21,8 @@ static const struct subcommand {
      "  bloomery-tool size 10M 0.1%"},
     {"load", run_load, "KEY [FILE]", 1, 2,
      OPTION_BIT(OPTION_KIND) | OPTION_BIT(OPTION_CAPACITY) | OPTION_BIT(OPTION_RATE) |
-         OPTION_BIT(OPTION_REBUILD) | OPTION_BIT(OPTION_EXEC) | OPTION_BIT(OPTION_TRIM),
+         OPTION_BIT(OPTION_REBUILD) | OPTION_BIT(OPTION_FORCE) | OPTION_BIT(OPTION_EXEC) |
+         OPTION_BIT(OPTION_TRIM),
      false, "Add items, one a line, or rebuild from them",
      "Reads standard input if FILE is missing or -. Creates the filter if need be.\n"
      "For a rebuild prefer --exec to a pipe: the command starts only once new adds\n"

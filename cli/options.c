@@ -15,6 +15,7 @@ static const struct {
     [OPTION_CAPACITY] = {"capacity", 0, "N", "such as 10M; by default, the lines in FILE"},
     [OPTION_RATE] = {"rate", 0, "RATE", "error rate; 0.1% by default for a new filter"},
     [OPTION_REBUILD] = {"rebuild", 0, NULL, "fill a replacement, then swap it in"},
+    [OPTION_FORCE] = {"force", 0, NULL, "swap it in even with under half as many items"},
     [OPTION_EXEC] = {"exec", 0, "COMMAND", "read the output of a shell command, not FILE"},
     [OPTION_TRIM] = {"trim", 0, NULL, "drop spaces and tabs from both ends of each line"},
     [OPTION_ABSENT] = {"absent", 0, NULL, "select the absent lines, not the present ones"},

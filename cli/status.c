@@ -27,6 +27,9 @@ static struct advice advise(const struct surveyed *filter) {
         filter->kind == &kinds[BLOOMERY_BLOOM] ? "load --rebuild" : "load a new one";
     if (filter->problem)
         snprintf(advice.text, sizeof advice.text, "%s", filter->problem);
+    else if (filter->incomplete)
+        snprintf(advice.text, sizeof advice.text, "MAY LACK ITEMS: %s",
+                 filter->rebuilding ? "being rebuilt" : remedy);
     else if (filter->rebuilding)
         strcpy(advice.text, "being rebuilt");
     else if (filter->rebuild_capacity > 0)
@@ -93,6 +96,7 @@ static void print_figures(struct json *json, const struct surveyed *filter) {
     json_integer(json, "hits", filter->hits);
     json_integer(json, "window_seconds", filter->window_seconds);
     json_bool(json, "rebuilding", filter->rebuilding);
+    json_bool(json, "incomplete", filter->incomplete);
     json_integer(json, "rebuild_capacity", filter->rebuild_capacity);
 }
 

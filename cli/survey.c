@@ -30,6 +30,7 @@ static bool make_room(struct survey *survey) {
 static struct surveyed read_stats(const redisReply *stats) {
     return (struct surveyed){.native = strcmp(stats_text(stats, "layout"), "native") == 0,
                              .rebuilding = stats_integer(stats, "rebuilding"),
+                             .incomplete = stats_integer(stats, "incomplete"),
                              .error_rate = stats_double(stats, "error_rate"),
                              .estimated_error_rate = stats_double(stats, "estimated_error_rate"),
                              .fill = stats_double(stats, "fill"),

@@ -33,8 +33,9 @@ uint64_t filter_planned_size(const struct filter_params *params) {
     return engine ? engine->planned_size(params) : 0;
 }
 
-void filter_lookup(struct filter *filter, const struct filter_item *items, size_t count,
-                   uint8_t *found) {
+size_t filter_lookup(struct filter *filter, const struct filter_item *items, size_t count,
+                     uint8_t *found) {
+    uint64_t earlier_hits = filter->hits;
     struct filter_hash hashes[FILTER_BATCH];
     for (size_t done = 0, size; done < count; done += size, items += size, found += size) {
         size = engine_batch_size(count, done);
@@ -47,6 +48,7 @@ void filter_lookup(struct filter *filter, const struct filter_item *items, size_
         filter->hits += hits;
     }
     filter->lookups += count;
+    return filter->hits - earlier_hits;
 }
 
 void filter_prefetch_header(const struct filter *filter) {

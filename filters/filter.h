@@ -79,8 +79,8 @@ void filter_destroy(struct filter *filter); /* Accepts NULL. */
 uint64_t filter_planned_size(const struct filter_params *params);
 
 /* Sets found[i] to 0 or 1. Cache misses overlap within a call, so pass many items at once. */
-void filter_lookup(struct filter *filter, const struct filter_item *items, size_t count,
-                   uint8_t *found);
+size_t filter_lookup(struct filter *filter, const struct filter_item *items, size_t count,
+                     uint8_t *found);
 /* Starts fetching what a lookup of `item` will read. Only a hint. */
 void filter_prefetch(const struct filter *filter, struct filter_item item);
 /* A hint for an earlier step: starts fetching what filter_prefetch reads. */

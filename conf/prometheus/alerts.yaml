@@ -12,6 +12,12 @@ groups:
               "db", "$1", "key", "[a-z_]+:([0-9]+):.*"),
               "filter", "$1", "key", "[a-z_]+:[0-9]+:(.*)"))
 
+      - alert: BloomeryFilterIncomplete
+        expr: max without (field) (bloomery:filter{field="incomplete"}) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Filter {{ $labels.filter }} may lack items, and fails lookups until refilled"
+
       - alert: BloomeryFilterNearlyFull
         expr: max without (field) (bloomery:filter{field="fill"}) > 0.9
         for: 15m
@@ -75,4 +81,4 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} has lost its primary, and misses newer adds"
+          summary: "{{ $labels.instance }} has lost its primary, and refuses reads"

@@ -1,4 +1,4 @@
--- For redis_exporter's -script option: each filter's fill and error rates, as
+-- For redis_exporter's -script option: each filter's fill, error rates and mark of lost items, as
 --   redis_script_values{key="FIELD:DATABASE:NAME"}
 -- The server does nothing else while a script runs, so the search is bounded. When it is cut
 -- short, key="incomplete" is 1; name the filters that matter in NAMED to skip the search.
@@ -6,7 +6,7 @@ local NAMED = {} -- For example {{db = 0, name = 'users'}, {db = 2, name = 'urls
 local MOST_FILTERS = 1000
 local MOST_SCANS, KEYS_A_SCAN = 100, 1000
 
-local FIELDS = {fill = true, estimated_error_rate = true, error_rate = true}
+local FIELDS = {fill = true, estimated_error_rate = true, error_rate = true, incomplete = true}
 local STATS = {['MBbloom--'] = 'BF.STATS', MBbloomCF = 'CF.STATS', BloomeryC = 'CBF.STATS'}
 
 local values, filters, scans = {}, 0, 0

@@ -1,5 +1,6 @@
 /* The public operations on a filter. */
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 #include "filters/library/handle.h"
@@ -28,7 +29,7 @@ const char *bloomery_status_text(enum bloomery_status status) {
     case BLOOMERY_NOT_FOUND: return "the item is not in the filter";
     case BLOOMERY_BAD_DATA: return "the data is damaged, or is not a dump of such a filter";
     case BLOOMERY_TOO_NEW: return "the dump is in a newer format than this version reads";
-    case BLOOMERY_INCOMPLETE: return "part of the dump is missing";
+    case BLOOMERY_INCOMPLETE: return "part of the dump is missing, or the filter may lack items";
     case BLOOMERY_IO_ERROR: return "reading or writing failed";
     }
     return "unknown status";
@@ -115,6 +116,14 @@ struct bloomery_info bloomery_describe(const struct bloomery_filter *filter) {
                                       filter_health(filter->filter).estimated_rate};
 }
 
+bool bloomery_is_incomplete(const struct bloomery_filter *filter) {
+    return filter_is_incomplete(filter->filter);
+}
+
+void bloomery_accept(struct bloomery_filter *filter) {
+    filter_set_incomplete(filter->filter, false, NULL);
+}
+
 enum bloomery_status bloomery_add_many(struct bloomery_filter *filter,
                                        const struct bloomery_item *items, size_t count,
                                        bool *stored) {
@@ -141,6 +150,7 @@ enum bloomery_status bloomery_add(struct bloomery_filter *filter, const void *it
 void bloomery_contains_many(struct bloomery_filter *filter, const struct bloomery_item *items,
                             size_t count, bool *found) {
     filter_lookup(current(filter), (const struct filter_item *)items, count, (uint8_t *)found);
+    if (count > 0 && bloomery_is_incomplete(filter)) memset(found, true, count);
 }
 
 bool bloomery_contains(struct bloomery_filter *filter, const void *item, size_t size) {
@@ -152,6 +162,7 @@ bool bloomery_contains(struct bloomery_filter *filter, const void *item, size_t 
 enum bloomery_status bloomery_remove(struct bloomery_filter *filter, const void *item,
                                      size_t size) {
     if (filter_kind(filter->filter) == FILTER_BLOOM) return BLOOMERY_UNSUPPORTED;
+    if (bloomery_is_incomplete(filter)) return BLOOMERY_INCOMPLETE;
     return filter_remove(filter->filter, (struct filter_item){item, size}, NULL)
                ? BLOOMERY_OK
                : BLOOMERY_NOT_FOUND;
@@ -159,7 +170,8 @@ enum bloomery_status bloomery_remove(struct bloomery_filter *filter, const void 
 
 uint64_t bloomery_count(struct bloomery_filter *filter, const void *item, size_t size) {
     if (filter_kind(filter->filter) == FILTER_BLOOM) return bloomery_contains(filter, item, size);
-    return filter_count(filter->filter, (struct filter_item){item, size});
+    uint64_t count = filter_count(filter->filter, (struct filter_item){item, size});
+    return count > 0 ? count : bloomery_is_incomplete(filter);
 }
 
 enum bloomery_status bloomery_merge(struct bloomery_filter *dest,

@@ -28,7 +28,7 @@ enum bloomery_status {
     BLOOMERY_NOT_FOUND,
     BLOOMERY_BAD_DATA,
     BLOOMERY_TOO_NEW,    /* A dump in a later format than this library reads. */
-    BLOOMERY_INCOMPLETE, /* A dump that lacks a part. */
+    BLOOMERY_INCOMPLETE, /* A dump that lacks a part, or a filter that may lack items. */
     BLOOMERY_IO_ERROR,   /* See errno. */
 };
 
@@ -67,6 +67,11 @@ void bloomery_destroy(struct bloomery_filter *filter); /* Accepts NULL. */
 /* The bytes that bloomery_create would take; 0 for options that it would refuse. */
 uint64_t bloomery_planned_size(const struct bloomery_options *options);
 struct bloomery_info bloomery_describe(const struct bloomery_filter *filter);
+
+/* A filter from a salvaged server may lack items. Until it is accepted it calls no item absent:
+ * every lookup is true, every count is 1 or more, and a removal gets BLOOMERY_INCOMPLETE. */
+bool bloomery_is_incomplete(const struct bloomery_filter *filter);
+void bloomery_accept(struct bloomery_filter *filter);
 
 /* Counting and cuckoo filters store one more copy for each add. */
 enum bloomery_status bloomery_add(struct bloomery_filter *filter, const void *item, size_t size);

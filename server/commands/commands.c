@@ -20,6 +20,7 @@ static void register_families(struct commands *commands) {
     } families[] = {
         {&bloom_commands},
         {&bloom_upkeep_commands},
+        {&bloom_rebuild_commands},
         {&counting_commands},
         {&cuckoo_commands},
         {&key_commands},

@@ -8,24 +8,35 @@
 #define SIZE_FIELD SLICE("size")
 #define HASHES_FIELD SLICE("hashIterations")
 
-static bool has_hash_at(const struct keyspace *keyspace, const struct entry *string,
-                        struct slice before, struct slice after) {
+/* With `sized`, the hash counts only if it has a config's fields. */
+static bool has_hash_at(const struct keyspace *keyspace, unsigned db, struct slice key,
+                        struct slice before, struct slice after, bool sized) {
     struct buffer name = EMPTY_BUFFER;
     buffer_append(&name, before.data, before.len);
-    buffer_append(&name, string->key, string->node.key_len);
+    buffer_append(&name, key.data, key.len);
     buffer_append(&name, after.data, after.len);
     if (name.failed) {
         buffer_release(&name);
         return true;
     }
-    const struct entry *config = keyspace_peek(keyspace, string->db, buffer_slice(&name));
+    const struct entry *config = keyspace_peek(keyspace, db, buffer_slice(&name));
     buffer_release(&name);
-    return config && config->value.type == &hash_type;
+    struct slice content;
+    return config && config->value.type == &hash_type &&
+           (!sized || hash_value_get(config->value.hash, HASHES_FIELD, &content));
+}
+
+static bool has_config(const struct keyspace *keyspace, unsigned db, struct slice key, bool sized) {
+    return has_hash_at(keyspace, db, key, SLICE("{"), SLICE("}" SUFFIX), sized) ||
+           has_hash_at(keyspace, db, key, SLICE(""), SLICE(SUFFIX), sized);
 }
 
 bool redisson_has_config(const struct keyspace *keyspace, const struct entry *string) {
-    return has_hash_at(keyspace, string, SLICE("{"), SLICE("}" SUFFIX)) ||
-           has_hash_at(keyspace, string, SLICE(""), SLICE(SUFFIX));
+    return has_config(keyspace, string->db, entry_key(string), false);
+}
+
+bool redisson_owns_name(const struct keyspace *keyspace, unsigned db, struct slice name) {
+    return has_config(keyspace, db, name, true);
 }
 
 bool redisson_bitmap_name(const struct keyspace *keyspace, const struct entry *entry,

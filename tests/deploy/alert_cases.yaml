@@ -8,6 +8,8 @@ tests:
       - {series: 'redis_script_values{instance="a", key="fill:2:urls"}', values: 0.5x70}
       - {series: 'redis_script_values{instance="a", key="error_rate:2:urls"}', values: 0.01x70}
       - {series: 'redis_script_values{instance="a", key="estimated_error_rate:2:urls"}', values: 0.03x70}
+      - {series: 'redis_script_values{instance="a", key="incomplete:0:ids:new"}', values: 0x70}
+      - {series: 'redis_script_values{instance="a", key="incomplete:2:urls"}', values: 1x70}
       - {series: 'redis_script_values{instance="a", key="incomplete"}', values: 0x70}
       - {series: 'redis_script_values{instance="b", key="incomplete"}', values: 1x70}
       - {series: 'redis_up{instance="a"}', values: 1x70}
@@ -30,6 +32,7 @@ tests:
         exp_samples:
           - {value: 1, labels: '{alertname="BloomeryFilterNearlyFull", instance="a", db="0", filter="ids:new"}'}
           - {value: 1, labels: '{alertname="BloomeryFilterOverErrorRate", instance="a", db="2", filter="urls"}'}
+          - {value: 1, labels: '{alertname="BloomeryFilterIncomplete", instance="a", db="2", filter="urls"}'}
           - {value: 1, labels: '{alertname="BloomeryFiltersUnwatched", instance="b"}'}
           - {value: 1, labels: '{alertname="BloomeryDown", instance="b"}'}
           - {value: 1, labels: '{alertname="BloomeryLogFailing", instance="b"}'}

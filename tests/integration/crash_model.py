@@ -184,7 +184,7 @@ class Writer:
         if self.plan.replacement is None:
             return ("BF.REBUILD", "bloom", "START")
         if self.dice.random() < 0.1:
-            return ("BF.REBUILD", "bloom", "COMMIT")
+            return ("BF.REBUILD", "bloom", "COMMIT", "FORCE")
         return ("BF.REBUILD", "bloom", "ADD", *self._items())
 
     def _next_step(self):

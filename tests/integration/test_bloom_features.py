@@ -85,10 +85,17 @@ class ModelFilter:
 
     def __init__(self):
         self.items, self.hidden, self.replacement = set(), set(), None
+        # After an abort, a rebuild without a token obeys only the connection that started it.
+        self.contested = self.reconnected = False
 
     @property
     def present(self):
         return self.items - self.hidden
+
+    def emptied(self):
+        model = ModelFilter()
+        model.contested = self.contested or self.replacement is not None
+        return model
 
     def add(self, items):
         answers = [item not in self.present for item in items]
@@ -113,6 +120,8 @@ class ModelFilter:
         """The reply, or ReplyError if the step is out of turn."""
         if (step == "START") != (self.replacement is None):
             return ReplyError
+        self.contested = {"ABORT": True, "COMMIT": False}.get(step, self.contested)
+        self.reconnected &= step != "START"
         if step == "ADD":
             new = set(items) - self.replacement
             self.replacement |= new
@@ -138,14 +147,16 @@ class ModelTest(FilterTest):
             return [(("BF.EXCLUDE", key, *items), model.exclude(items))]
         if action == "REBUILD":
             (step,) = draw.choices(["START", "ADD", "COMMIT", "ABORT"], [2, 4, 2, 1])
-            arguments = items if step == "ADD" else []
+            if model.contested and model.reconnected and step != "START":
+                step = "ABORT"
+            arguments = {"ADD": items, "COMMIT": ["FORCE"]}.get(step, [])
             return [(("BF.REBUILD", key, step, *arguments), model.rebuild(step, items))]
         if action == "CLEAR":
-            models[key] = ModelFilter()
+            models[key] = model.emptied()
             return [(("BF.CLEAR", key), "OK")]
         steps, candidates = [], sorted(models)
         if action == "RENEW":
-            model = models[key] = ModelFilter()
+            model = models[key] = model.emptied()
             steps.append((("DEL", key), 1))
             candidates.remove(key)
         sources = draw.choices(candidates, k=draw.randint(1, 3))
@@ -169,6 +180,7 @@ class ModelTest(FilterTest):
                     self.assertEqual(reply, expected, command)
             self.crash()
             for key, model in models.items():
+                model.reconnected = True
                 self.assertEqual(self.found(key, self.UNIVERSE), model.present)
                 self.assertEqual(self.stats(key)["exclusions"], len(model.hidden))
                 self.assertEqual(self.stats(key)["rebuilding"], model.replacement is not None)
@@ -279,6 +291,53 @@ class RebuildTest(FilterTest):
         self.client("BF.REBUILD", "k", "ADD", *range(250))
         self.client("BF.REBUILD", "k", "COMMIT")
         self.assertEqual([self.stats("k")[name] for name in ("layers", "capacity")], [1, 300])
+
+    def test_steps_of_an_aborted_rebuild_cannot_fill_or_commit_a_later_one(self):
+        self.client("BF.ADD", "k", "x")
+        stale = self.client("BF.REBUILD", "k", "START", "WITHTOKEN").decode()
+        self.client("BF.REBUILD", "k", "ABORT")
+        token = self.client("BF.REBUILD", "k", "START", EXACT, 10, "WITHTOKEN")
+        for storing in "PING", "SAVE":
+            self.client(storing)
+            self.crash()
+            for step in "ADD a", "COMMIT FORCE":
+                self.assert_refused("earlier rebuild", f"BF.REBUILD k {step}")
+            for step in "ADD a", "COMMIT FORCE", "ABORT":
+                self.assert_refused("earlier rebuild", f"BF.REBUILD k TOKEN {stale} {step}")
+        self.client("BF.REBUILD", "k", "TOKEN", token, "ADD", "b")
+        self.client("BF.REBUILD", "k", "TOKEN", token, "COMMIT")
+        self.assertEqual(self.found("k", "abx"), {"b"})
+
+    def test_the_same_holds_without_tokens(self):
+        for ending in "BF.REBUILD k ABORT", "BF.CLEAR k", "DEL k", "restart":
+            self.client("BF.ADD", "k", "x")
+            self.client("BF.REBUILD", "k", "START")
+            if ending == "restart":
+                self.client.pipeline([("BF.REBUILD", "k", "ABORT"), ("SAVE",)])
+                self.crash()
+            else:
+                self.client(*ending.split())
+            later = self.connect(self.server)
+            later("BF.ADD", "k", "x")
+            later("BF.REBUILD", "k", "START")
+            for step in "ADD a", "COMMIT FORCE":
+                self.assert_refused("WITHTOKEN", f"BF.REBUILD k {step}")
+            later("BF.REBUILD", "k", "ADD", "b")
+            later("BF.REBUILD", "k", "COMMIT")
+            self.assertEqual(self.found("k", "abx"), {"b"})
+        for step in "START", "ADD c", "COMMIT":
+            self.connect(self.server)("BF.REBUILD", "k", *step.split())
+        self.assertEqual(self.found("k", "bc"), {"c"})
+
+    def test_a_replacement_with_under_half_of_the_items_needs_force(self):
+        for key, items, last in ("forced", "", ("FORCE",)), ("filled", "c", ()):
+            self.client("BF.MADD", key, *"abcde")
+            self.client("BF.REBUILD", key, "START")
+            self.client("BF.REBUILD", key, "ADD", *"ab")
+            self.assert_refused("2 items, under half", f"BF.REBUILD {key} COMMIT")
+            self.client("BF.REBUILD", key, "ADD", "a", *items)
+            self.client("BF.REBUILD", key, "COMMIT", *last)
+            self.assertEqual(self.found(key, "abcde"), {*"ab", *items})
 
     def test_it_follows_a_rename_but_not_a_copy(self):
         self.client("BF.ADD", "k", "x")
@@ -403,6 +462,18 @@ class EveryKindTest(FilterTest):
             with self.subTest(command=command):
                 self.assert_refused(text, command)
         self.assertEqual((self.client("EXISTS", "new"), self.stats("bloom")["rebuilding"]), (0, 0))
+
+    def test_a_lookup_on_another_type_is_refused(self):
+        self.client("HSET", "{redisson}:config", "size", 100, "hashIterations", 3)
+        self.client("HSET", "{plain}:config", "colour", "red")
+        self.client("SET", "text", "x")
+        for prefix in "BF", "CBF", "CF":
+            self.client(f"{prefix}.ADD", prefix, "x")
+        for prefix in "BF", "CBF", "CF":
+            for key in {"BF", "CBF", "CF", "text", "redisson"} - {prefix}:
+                for verb in "EXISTS", "MEXISTS", "ADD", *(["COUNT"] if prefix != "BF" else []):
+                    self.assert_refused("WRONGTYPE", f"{prefix}.{verb} {key} x")
+            self.assertFalse(self.client(f"{prefix}.EXISTS", "plain", "x"))
 
     def test_the_commands_are_documented_and_flagged(self):
         writes = ["bf.merge", "bf.exclude", "bf.rebuild", "bf.clear", "cf.clear", "cbf.clear"]

@@ -90,7 +90,7 @@ class ExporterTest(ServerTest):
             set(values),
             {
                 f"{field}:{name}"
-                for field in ("fill", "error_rate", "estimated_error_rate")
+                for field in ("fill", "error_rate", "estimated_error_rate", "incomplete")
                 for name in ("0:ids", '0:bad%FF\\"%0A%25', "3:seen:today")
             },
         )
@@ -103,8 +103,8 @@ class ExporterTest(ServerTest):
         client.pipeline(("BF.ADD", f"user:{number}", "a") for number in range(1001))
         source = SCRIPT.read_text()
         values = run_script(client, source)
-        self.assertEqual((values["incomplete"], len(values)), (1, 3001))
-        for name, incomplete, count in ("user:7", 0, 4), ("missing", 1, 1):
+        self.assertEqual((values["incomplete"], len(values)), (1, 4001))
+        for name, incomplete, count in ("user:7", 0, 5), ("missing", 1, 1):
             named = source.replace("NAMED = {}", f"NAMED = {{{{db = 0, name = '{name}'}}}}")
             values = run_script(client, named)
             self.assertEqual((values["incomplete"], len(values)), (incomplete, count))

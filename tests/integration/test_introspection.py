@@ -168,7 +168,7 @@ class Introspection(ServerTest):
             b"hset": "key field value [field value ...]",
             b"unsubscribe": "[channel [channel ...]]",
             b"bitcount": "key [start end [<BYTE | BIT>]]",
-            b"bf.rebuild": "key <START [error_rate capacity] | ADD item [item ...] | COMMIT"
-            " | ABORT>",
+            b"bf.rebuild": "key [TOKEN token] <START [error_rate capacity] [WITHTOKEN]"
+            " | ADD item [item ...] | COMMIT [FORCE] | ABORT>",
         }.items():
             self.assertEqual(" ".join(map(spelled, docs[name][b"arguments"])), syntax)

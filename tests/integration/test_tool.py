@@ -162,6 +162,7 @@ class LoadTest(ServedTest):
 
     def test_a_filter_that_is_lost_meanwhile_fails_the_load(self):
         for kind, prefix in ("bloom", "BF"), ("counting", "CBF"), ("cuckoo", "CF"):
+            self.tool("load", kind, "--kind", kind)
             process = self.spawn("load", kind, "--kind", kind)
             process.stdin.write(b"first\n")
             process.stdin.flush()
@@ -169,6 +170,25 @@ class LoadTest(ServedTest):
             self.client("DEL", kind)
             process.communicate(b"second\n", PATIENCE)
             self.assertEqual((process.returncode, self.client("EXISTS", kind)), (FAILED, 0), kind)
+
+    def test_a_first_load_that_fails_leaves_no_filter(self):
+        for command in "seq 50000; exit 1", "(seq 10; exit 1) | cut -f1", "false; seq 10":
+            self.assert_fails(FAILED, "no filter was created", "load", "k", "--exec", command)
+            self.assertEqual(self.client("DBSIZE"), 0)
+
+    def test_a_new_filter_appears_whole_and_never_over_another(self):
+        for rival in False, True:
+            process = self.spawn("load", "k")
+            (draft,) = wait_until(lambda: self.client("KEYS", "k.draft-*"))
+            wait_until(lambda draft=draft: self.client("TTL", draft) > 0)
+            self.assertEqual(self.client("EXISTS", "k"), 0)
+            if rival:
+                self.client("BF.ADD", "k", "theirs")
+            process.communicate(b"ours\n", PATIENCE)
+            self.assertEqual(process.returncode, FAILED if rival else 0)
+            self.assertEqual(self.present("k", "ours", "theirs"), [not rival, rival])
+            self.assertEqual((self.client("TTL", "k"), self.client("DBSIZE")), (-1, 1))
+            self.client("DEL", "k")
 
     def test_a_terminal_gets_a_progress_bar(self):
         screen, terminal = pty.openpty()
@@ -223,6 +243,29 @@ class RebuildTest(ServedTest):
         self.assert_unchanged()
         self.assert_fails(FAILED, "zero byte", "load", "k", "--rebuild", stdin=b"new\n\0")
         self.assert_unchanged()
+
+    def test_a_pipeline_fails_with_any_of_its_parts(self):
+        command = "(echo new; exit 1) | cut -f1"
+        self.assert_fails(FAILED, "status 1", "load", "k", "--rebuild", "--exec", command)
+        self.assert_unchanged()
+
+    def test_a_replacement_with_under_half_of_the_items_needs_force(self):
+        self.client("BF.MADD", "k", "b", "c")
+        self.assert_fails(FAILED, "--force", "load", "k", "--rebuild", stdin=b"new\n")
+        self.assert_unchanged()
+        self.tool("load", "k", "--rebuild", "--force", stdin=b"new\n")
+        self.assertEqual(self.present("k", "old", "new"), [0, 1])
+
+    def test_a_job_that_was_aborted_leaves_the_next_one_alone(self):
+        first = self.spawn("load", "k", "--rebuild")
+        wait_until(lambda: self.rebuilding("k"))
+        self.client("BF.REBUILD", "k", "ABORT")
+        second = self.spawn("load", "k", "--rebuild")
+        wait_until(lambda: self.rebuilding("k"))
+        first.communicate(b"first\n", PATIENCE)
+        self.assertEqual((first.returncode, self.present("k", "old")), (FAILED, [1]))
+        second.communicate(b"second\n", PATIENCE)
+        self.assertEqual((second.returncode, self.present("k", "first", "second")), (0, [0, 1]))
 
     def test_a_signal_aborts_it(self):
         process = self.spawn("load", "k", "--rebuild")

@@ -147,8 +147,7 @@ static void cmd_insert(struct call *call) {
 
 static void cmd_card(struct call *call) {
     struct entry *entry;
-    if (!call_find_typed(call, 1, &bloom_type, &entry) || !filter_call_optional(call, &entry))
-        return;
+    if (!filter_call_optional(call, &entry)) return;
     reply_integer(call->reply, entry ? (int64_t)filter_info(entry->value.filter).items : 0);
 }
 

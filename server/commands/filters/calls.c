@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "server/base/memory.h"
+#include "server/values/redisson.h"
 
 struct filter_params filter_call_defaults(const struct call *call) {
     const struct filter_defaults *defaults = call->session->filter_defaults;
@@ -38,10 +39,17 @@ bool filter_call_ready(struct call *call, const struct entry *entry) {
     return true;
 }
 
+bool filter_call_find(struct call *call, size_t index, struct entry **out) {
+    if (!call_find_typed(call, index, filter_value_type(call_filter_kind(call)), out)) return false;
+    if (*out || !redisson_owns_name(call->keyspace, call->session->db, call->argv[index]))
+        return true;
+    call_fail_type(call);
+    return false;
+}
+
 static struct entry *find_filter(struct call *call, size_t index) {
     struct entry *entry;
-    if (!call_find_typed(call, index, filter_value_type(call_filter_kind(call)), &entry))
-        return NULL;
+    if (!filter_call_find(call, index, &entry)) return NULL;
     if (!entry) reply_error(call->reply, "ERR not found");
     return entry;
 }
@@ -60,9 +68,22 @@ struct entry *filter_call_described(struct call *call) {
 bool filter_call_optional(struct call *call, struct entry **out) {
     if (call->session->filter_defaults->filter_strict)
         return (*out = filter_call_existing(call, 1)) != NULL;
-    *out = call_find(call, 1);
-    if (*out && (*out)->value.type != filter_value_type(call_filter_kind(call))) *out = NULL;
-    return !*out || filter_call_ready(call, *out);
+    return filter_call_find(call, 1, out) && (!*out || filter_call_ready(call, *out));
+}
+
+void filter_call_fail_incomplete(struct call *call, const char *consequence) {
+    static const char *const prefixes[] = {
+        [FILTER_BLOOM] = "BF", [FILTER_COUNTING] = "CBF", [FILTER_CUCKOO] = "CF"};
+    reply_error(call->reply,
+                "INCOMPLETE the filter may lack items, so %s; refill it, or %s.ACCEPT it",
+                consequence, prefixes[call_filter_kind(call)]);
+}
+
+void filter_cmd_accept(struct call *call) {
+    struct entry *entry = filter_call_existing(call, 1);
+    if (!entry) return;
+    filter_value_set_incomplete(call->keyspace, entry, false);
+    reply_ok(call->reply);
 }
 
 void filter_call_fail_creation(struct call *call, const struct filter_params *params,
@@ -134,7 +155,7 @@ void filter_cmd_stats(struct call *call) {
     struct filter_info info = filter_info(entry->value.filter);
     struct filter_health health = filter_health(entry->value.filter);
     struct reply *reply = call->reply;
-    reply_map(reply, 16);
+    reply_map(reply, 17);
     reply_status(reply, "layout");
     reply_string(reply, info.params.layout == FILTER_NATIVE ? "native" : "redisbloom");
     stat_double(reply, "error_rate", info.params.error_rate);
@@ -153,10 +174,20 @@ void filter_cmd_stats(struct call *call) {
     stat_integer(reply, "rebuilding", entry->value.replacement != NULL);
     stat_integer(reply, "rebuild_advised", health.rebuild_capacity > 0);
     stat_integer(reply, "rebuild_capacity", health.rebuild_capacity);
+    stat_integer(reply, "incomplete", filter_is_incomplete(entry->value.filter));
 }
 
 bool call_check_whole(struct call *call, const struct filter *filter) {
     if (!filter_is_loading(filter)) return true;
     reply_error(call->reply, "ERR filter is only partly loaded");
     return false;
+}
+
+bool filter_call_refuse_other_kinds(struct call *call, size_t index, const char *ability) {
+    const struct entry *entry = call_find(call, index);
+    if (!entry || (entry->value.type != &counting_type && entry->value.type != &cuckoo_type))
+        return false;
+    reply_error(call->reply, "WRONGTYPE only Bloom filters can %s, and this is a %s filter",
+                ability, entry->value.type == &cuckoo_type ? "cuckoo" : "counting");
+    return true;
 }

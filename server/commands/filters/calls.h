@@ -24,14 +24,22 @@ bool filter_call_sizing(struct call *call, size_t index, struct filter_params *p
 
 /* False if the filter is only partly loaded. Tells a sliding window the time. */
 bool filter_call_ready(struct call *call, const struct entry *entry);
+/* False if argv[index] names anything but a filter of the call's kind, or nothing (*out is NULL).
+ */
+bool filter_call_find(struct call *call, size_t index, struct entry **out);
 /* The filter at argv[index], which must exist and be ready; otherwise NULL. */
 struct entry *filter_call_existing(struct call *call, size_t index);
 /* As filter_call_existing for argv[1], but a partly loaded filter will do. */
 struct entry *filter_call_described(struct call *call);
-/* For commands to which a missing key, or one of another type, is an empty filter: *out is NULL
+/* For commands to which a missing key is an empty filter: *out is NULL
  * then, unless filter-strict makes that a failure. */
 bool filter_call_optional(struct call *call, struct entry **out);
 
+/* True if argv[index] is a counting or cuckoo filter. The error says that only Bloom filters can
+ * do `ability`, where a plain WRONGTYPE would leave the user guessing. */
+bool filter_call_refuse_other_kinds(struct call *call, size_t index, const char *ability);
+/* `consequence` follows "the filter may lack items, so". */
+void filter_call_fail_incomplete(struct call *call, const char *consequence);
 void filter_call_fail_creation(struct call *call, const struct filter_params *params,
                                enum filter_status status);
 /* Stores a new filter at argv[1]; NULL on failure. */
@@ -53,6 +61,7 @@ void filter_cmd_mexists(struct call *call);
 void filter_cmd_prefetch(const struct call *call, const struct request *requests, size_t count);
 void filter_cmd_count(struct call *call);
 void filter_cmd_del(struct call *call);
+void filter_cmd_accept(struct call *call);
 void filter_cmd_clear(struct call *call);
 void filter_cmd_stats(struct call *call);
 
@@ -73,6 +82,9 @@ void filter_cmd_stats(struct call *call);
      .syntax = "key item [item ...]", .summary = "Looks up several items."},                       \
     {prefix ".clear", filter_cmd_clear, 2, 2, CMD_WRITE, .keys = {1, 1}, .variant = (kind),        \
      .syntax = "key", .summary = "Empties a filter, keeping its reserved settings and expiry."},   \
+    {prefix ".accept", filter_cmd_accept, 2, 2, CMD_WRITE | CMD_FAST, .keys = {1, 1},              \
+     .variant = (kind), .syntax = "key",                                                           \
+     .summary = "Lets a filter that may lack items answer 0 again."},                              \
     {prefix ".stats", filter_cmd_stats, 2, 2, FILTER_ASKS, .keys = {1, 1}, .variant = (kind),      \
      .syntax = "key", .summary = "Reports a filter's health, and whether a rebuild would pay."}
 

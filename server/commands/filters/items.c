@@ -19,25 +19,44 @@ static void repeat_error(struct call *call, size_t requests) {
     for (size_t i = 1; i < requests; i++) buffer_append(out, out->data + start, size);
 }
 
-static void look_up(struct call *call, const struct entry *entry, const struct slice *items,
-                    size_t count) {
+static bool is_incomplete(const struct entry *entry) {
+    return entry && filter_is_incomplete(entry->value.filter);
+}
+
+static void fail_unsure(struct call *call) {
+    filter_call_fail_incomplete(call, "it cannot say that one is absent");
+}
+
+/* Replies for each item, and returns how many were found. */
+static size_t look_up(struct call *call, const struct entry *entry, const struct slice *items,
+                      size_t count) {
     uint8_t found[PART];
+    size_t hits = 0;
     for (size_t done = 0, part; done < count; done += part) {
         part = next_part(count, done);
         if (entry)
-            filter_lookup(entry->value.filter, filter_items(items + done), part, found);
+            hits += filter_lookup(entry->value.filter, filter_items(items + done), part, found);
         else
             memset(found, 0, part);
         reply_bools(call->reply, found, part);
     }
+    return hits;
 }
 
 void filter_cmd_exists_fused(struct call *call, const struct slice *items, size_t count) {
     struct entry *entry;
-    if (filter_call_optional(call, &entry))
-        look_up(call, entry, items, count);
-    else
+    if (!filter_call_optional(call, &entry)) {
         repeat_error(call, count);
+    } else if (!is_incomplete(entry)) {
+        look_up(call, entry, items, count);
+    } else {
+        for (size_t i = 0; i < count; i++) {
+            size_t start = call->reply->out.len;
+            if (look_up(call, entry, items + i, 1) == 1) continue;
+            call->reply->out.len = start;
+            fail_unsure(call);
+        }
+    }
 }
 
 void filter_cmd_exists(struct call *call) {
@@ -47,8 +66,12 @@ void filter_cmd_exists(struct call *call) {
 void filter_cmd_mexists(struct call *call) {
     struct entry *entry;
     if (!filter_call_optional(call, &entry)) return;
-    reply_array(call->reply, call->argc - 2);
-    look_up(call, entry, call->argv + 2, call->argc - 2);
+    size_t start = call->reply->out.len, count = call->argc - 2;
+    reply_array(call->reply, count);
+    if (look_up(call, entry, call->argv + 2, count) == count || !is_incomplete(entry)) return;
+    /* The whole reply fails, because some clients show an error inside an array as "false". */
+    call->reply->out.len = start;
+    fail_unsure(call);
 }
 
 /* Key, filter and bits each lead to the next, so every step is taken for all requests at once. */
@@ -77,7 +100,10 @@ void filter_cmd_count(struct call *call) {
     struct entry *entry;
     if (!filter_call_optional(call, &entry)) return;
     uint64_t count = entry ? filter_count(entry->value.filter, *filter_items(&call->argv[2])) : 0;
-    reply_integer(call->reply, (int64_t)count);
+    if (count == 0 && is_incomplete(entry))
+        fail_unsure(call);
+    else
+        reply_integer(call->reply, (int64_t)count);
 }
 
 void filter_cmd_del(struct call *call) {
@@ -85,6 +111,10 @@ void filter_cmd_del(struct call *call) {
     if (!filter_call_optional(call, &entry)) return;
     if (!entry) {
         reply_error(call->reply, "Not found");
+        return;
+    }
+    if (is_incomplete(entry)) {
+        filter_call_fail_incomplete(call, "a delete could remove the wrong one");
         return;
     }
     struct filter_change change;
@@ -105,7 +135,7 @@ static uint64_t table_limit(const struct call *call) {
 /* The filter to add to, or NULL with an error replied. */
 static struct entry *filter_for_adding(struct call *call, const struct filter_params *params) {
     struct entry *entry;
-    if (!call_find_typed(call, 1, filter_value_type(call_filter_kind(call)), &entry)) return NULL;
+    if (!filter_call_find(call, 1, &entry)) return NULL;
     if (!entry) {
         if (!params || call->session->filter_defaults->filter_strict) {
             reply_error(call->reply, "ERR not found");
@@ -155,11 +185,39 @@ static void reply_outcome(struct call *call, const struct entry *entry, uint8_t 
         reply_error(call->reply, "%s", may_grow(entry) ? table_limit_error : "Filter is full");
 }
 
+/* Whether an answer of 1 would wrongly vouch that the item was absent. The plain adds of the other
+ * kinds answer 1 for every copy. */
+static bool cannot_call_new(const struct call *call, const struct entry *entry) {
+    return is_incomplete(entry) &&
+           (call_filter_kind(call) == FILTER_BLOOM || call->command->variant & ONLY_ABSENT);
+}
+
+/* Stores the items all the same. True, with nothing replied, if every one was present. */
+static bool add_to_incomplete(struct call *call, struct entry *entry, const struct slice *items,
+                              size_t count) {
+    uint8_t outcomes[PART], worst = FILTER_ITEM_PRESENT;
+    for (size_t done = 0, part; done < count; done += part) {
+        part = next_part(count, done);
+        insert(call, entry, items + done, part, outcomes);
+        for (size_t i = 0; i < part; i++) worst = outcomes[i] > worst ? outcomes[i] : worst;
+    }
+    if (worst == FILTER_ITEM_ADDED)
+        filter_call_fail_incomplete(call, "it cannot say that one is new (all were stored)");
+    else if (worst != FILTER_ITEM_PRESENT)
+        reply_outcome(call, entry, worst);
+    return worst == FILTER_ITEM_PRESENT;
+}
+
 void filter_cmd_add_fused(struct call *call, const struct slice *items, size_t count) {
     struct filter_params params = filter_call_defaults(call);
     struct entry *entry = filter_for_adding(call, &params);
     if (!entry) {
         repeat_error(call, count);
+        return;
+    }
+    if (cannot_call_new(call, entry)) {
+        for (size_t i = 0; i < count; i++)
+            if (add_to_incomplete(call, entry, items + i, 1)) reply_bool(call->reply, false);
         return;
     }
     uint8_t outcomes[REQUEST_BATCH_SIZE];
@@ -240,6 +298,10 @@ static void add_to_bloom(struct call *call, struct entry *entry, const struct sl
 void filter_call_add_many(struct call *call, const struct filter_params *params, size_t first) {
     struct entry *entry = filter_for_adding(call, params);
     if (!entry) return;
+    /* If every item was present, adding them again changes nothing and gives the usual reply. */
+    if (cannot_call_new(call, entry) &&
+        !add_to_incomplete(call, entry, call->argv + first, call->argc - first))
+        return;
     if (call_filter_kind(call) == FILTER_CUCKOO)
         add_to_cuckoo(call, entry, call->argv + first, call->argc - first);
     else

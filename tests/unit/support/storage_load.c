@@ -16,7 +16,7 @@ static const char *const commands[] = {
     "BF.MERGE b@ b@ b@",
     "BF.REBUILD b@ START 0.01 50",
     "BF.REBUILD b@ ADD # # # #",
-    "BF.REBUILD b@ COMMIT",
+    "BF.REBUILD b@ COMMIT FORCE",
     "BF.CLEAR b@",
     "CF.RESERVE c@ 10000",
     "CF.INSERT c@ CAPACITY 8 ITEMS # # # # # # # # # # # # # # # #",

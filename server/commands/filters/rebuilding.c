@@ -1,0 +1,151 @@
+/* BF.REBUILD. server/values/rebuild.h has the rules that make it safe. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "server/base/memory.h"
+#include "server/base/random.h"
+#include "server/commands/filters/calls.h"
+
+enum step_kind { STEP_START, STEP_ADD, STEP_COMMIT, STEP_ABORT };
+
+struct step {
+    enum step_kind kind;
+    struct rebuild_driver driver;
+    size_t first, count; /* Its operands, among the call's arguments. */
+    bool with_token, force;
+};
+
+static bool take_last_word(const struct call *call, struct step *step, const char *word) {
+    if (step->count == 0 || !slice_is(call->argv[call->argc - 1], word)) return false;
+    step->count--;
+    return true;
+}
+
+static bool parse_step(const struct call *call, struct step *step) {
+    size_t at = 2;
+    int64_t token = 0;
+    if (slice_is(call->argv[at], "token")) {
+        at += 2;
+        if (at >= call->argc || !slice_to_integer(call->argv[at - 1], &token) || token <= 0)
+            return false;
+    }
+    *step = (struct step){.driver = {(uint64_t)token, call->session->id},
+                          .first = at + 1,
+                          .count = call->argc - at - 1};
+    if (slice_is(call->argv[at], "start")) {
+        step->with_token = take_last_word(call, step, "withtoken");
+        return !token && (step->count == 0 || step->count == 2);
+    }
+    if (slice_is(call->argv[at], "add")) {
+        step->kind = STEP_ADD;
+        return step->count > 0;
+    }
+    step->kind = slice_is(call->argv[at], "commit") ? STEP_COMMIT : STEP_ABORT;
+    if (step->kind == STEP_COMMIT) step->force = take_last_word(call, step, "force");
+    return step->count == 0 && (step->kind == STEP_COMMIT || slice_is(call->argv[at], "abort"));
+}
+
+/* The live filter's settings at the advised capacity, or else at the one it has grown to. One in
+ * RedisBloom's layout takes the layout that new filters get. */
+static struct filter_params replacement_params(const struct call *call, const struct filter *live) {
+    struct filter_info info = filter_info(live);
+    struct filter_params params = info.params, defaults = filter_call_defaults(call);
+    uint64_t advised = filter_health(live).rebuild_capacity;
+    params.capacity = advised > 0 ? advised : info.capacity;
+    if (params.layout == FILTER_REDISBLOOM) {
+        params.layout = defaults.layout;
+        params.seed = defaults.seed;
+    }
+    return params;
+}
+
+static void start(struct call *call, struct entry *entry, const struct step *step) {
+    struct filter_params params = replacement_params(call, entry->value.filter);
+    if (step->count > 0 && !filter_call_sizing(call, step->first, &params)) return;
+    struct filter *replacement;
+    enum filter_status status = filter_create(&params, memory_for_data(), &replacement);
+    if (status != FILTER_OK) {
+        filter_call_fail_creation(call, &params, status);
+        return;
+    }
+    struct rebuild_driver driver = step->driver;
+    if (step->with_token) driver.token = random_u64() >> 1 | 1;
+    char token[24];
+    snprintf(token, sizeof token, "%" PRIu64, driver.token);
+    if (!rebuild_start(call->keyspace, entry, replacement, driver))
+        call_fail_memory(call);
+    else if (step->with_token)
+        reply_string(call->reply, token);
+    else
+        reply_ok(call->reply);
+}
+
+static void fill(struct call *call, struct entry *entry, const struct step *step) {
+    size_t added;
+    if (rebuild_insert(call->keyspace, entry, call->argv + step->first, step->count, &added))
+        reply_integer(call->reply, (int64_t)added);
+    else
+        reply_error(call->reply, "ERR the replacement is full or cannot grow, so the rebuild was "
+                                 "aborted");
+}
+
+/* A source that was read only in part is likelier than one that has shrunk so much. */
+static void commit(struct call *call, struct entry *entry, const struct step *step) {
+    uint64_t live = filter_info(entry->value.filter).items;
+    uint64_t kept = filter_info(entry->value.replacement).items;
+    if (kept < live - live / 2 && !step->force) {
+        reply_error(call->reply,
+                    "ERR the replacement has %" PRIu64 " items, under half of the live filter's "
+                    "%" PRIu64 "; if that is right, use COMMIT FORCE",
+                    kept, live);
+        return;
+    }
+    rebuild_end(call->keyspace, entry, true);
+    reply_ok(call->reply);
+}
+
+/* Anyone may abort without a token, since that is how an abandoned rebuild is freed. */
+static bool may_take(const struct entry *entry, const struct step *step) {
+    return (step->kind == STEP_ABORT && !step->driver.token) || rebuild_obeys(entry, step->driver);
+}
+
+static void cmd_rebuild(struct call *call) {
+    struct step step;
+    if (!parse_step(call, &step)) {
+        call_fail_syntax(call);
+        return;
+    }
+    if (filter_call_refuse_other_kinds(call, 1, "be rebuilt")) return;
+    struct entry *entry = filter_call_existing(call, 1);
+    if (!entry) return;
+    if (step.kind == STEP_START && entry->value.replacement) {
+        reply_error(call->reply, "ERR a rebuild is already under way");
+    } else if (step.kind == STEP_START) {
+        start(call, entry, &step);
+    } else if (!entry->value.replacement) {
+        reply_error(call->reply, "ERR no rebuild is under way: it was never started, has ended, or "
+                                 "was aborted because it may have missed an item");
+    } else if (!may_take(entry, &step)) {
+        reply_error(call->reply,
+                    "ERR this step may belong to an earlier rebuild that was aborted%s",
+                    step.driver.token ? "" : "; START with WITHTOKEN, and pass TOKEN to each step");
+    } else if (step.kind == STEP_ADD) {
+        fill(call, entry, &step);
+    } else if (step.kind == STEP_COMMIT) {
+        commit(call, entry, &step);
+    } else {
+        rebuild_end(call->keyspace, entry, false);
+        reply_ok(call->reply);
+    }
+}
+
+static const struct command commands[] = {
+    {"bf.rebuild", cmd_rebuild, 3, 0, CMD_WRITE | CMD_GROWS, .keys = {1, 1},
+     .variant = FILTER_BLOOM,
+     .syntax = "key [TOKEN token] <START [error_rate capacity] [WITHTOKEN] | ADD item [item ...] | "
+               "COMMIT [FORCE] | ABORT>",
+     .summary = "Fills a replacement while adds reach both filters, then swaps it in."},
+    {0},
+};
+
+const struct command_family bloom_rebuild_commands = {"bloom", commands};
