@@ -5,37 +5,37 @@
  * its databases exist, is for the caller to decide. docs/formats.md gives the encoding. */
 #pragma once
 
-#include "server/keyspace/value.h"
+#include "server/keyspace/keyspace.h"
 
-#define NO_EXPIRY INT64_MAX
-
-/* Stored in logs. Each effect is this byte, a database and, but for EFFECT_FLUSH, a key. */
-enum effect {
-    EFFECT_PUT = 1, /* Expiry, value. */
+/* Stored in logs, as the first byte of an effect. */
+enum effect_kind {
+    EFFECT_PUT = 1, /* The subject gets `value` and `expires_ms`. */
     EFFECT_DELETE,
-    EFFECT_EXPIRY, /* Expiry. */
-    EFFECT_MOVE,   /* Database, key. */
-    EFFECT_COPY,   /* Database, key. */
-    EFFECT_FLUSH,
-    EFFECT_CHANGE, /* Sized bytes for the value's type. */
+    EFFECT_EXPIRY,
+    EFFECT_MOVE,
+    EFFECT_COPY,
+    EFFECT_FLUSH,  /* Of the subject's database. */
+    EFFECT_CHANGE, /* `payload` is for the `replay` of the subject's type. */
+    EFFECT_SWAP,   /* Of the subject's database and the target's. */
+    /* The subject gets `expires_ms` and the value of the recipe in `payload`: see recipe.h. */
+    EFFECT_DERIVE,
+    /* These two change nothing and have no subject. They say that an EFFECT_DERIVE with the recipe
+     * in `payload` is coming, and that it is not coming after all. */
+    EFFECT_ANNOUNCE,
+    EFFECT_RETRACT,
 };
 
-struct key_place {
-    unsigned db;
-    struct slice key; /* Empty for an effect on a whole database. */
+/* Slices are borrowed from the batch. Fields that its kind does not name are undefined. */
+struct effect {
+    enum effect_kind kind;
+    struct place subject, target; /* The same, except in a move, a copy or a swap. */
+    int64_t expires_ms;
+    struct value value;
+    struct slice payload;
+    struct slice bytes; /* All of it, which is a batch too. */
 };
 
-/* Its slices are borrowed from the batch. */
-struct parsed_effect {
-    enum effect type;
-    struct key_place subject;
-    struct key_place target; /* The same as the subject, unless the effect names a second place. */
-    int64_t expires_ms;      /* Of EFFECT_PUT and EFFECT_EXPIRY. */
-    struct value value;      /* Of EFFECT_PUT. The caller stores it or releases it. */
-    struct slice change;     /* Of EFFECT_CHANGE. */
-};
-
-/* Reads the effect at the start of `batch` and moves past it. After a failure there is nothing to
- * release, and the rest of the batch cannot be read. */
-enum value_status effect_read(struct decoder *batch, value_type_finder *find_type,
-                              struct parsed_effect *out);
+/* Reads the next effect; `in` must have bytes left. After VALUE_OK the caller owns the value of an
+ * EFFECT_PUT, and passes the effect to effect_release or to keyspace_apply. */
+enum value_status effect_read(struct decoder *in, value_type_finder *find_type, struct effect *out);
+void effect_release(struct effect *effect);

@@ -6,27 +6,45 @@
 struct keyspace *keyspace_create(unsigned databases, struct journal *journal,
                                  value_type_finder *find_type) {
     struct keyspace *keyspace =
-        memory_allocate(sizeof *keyspace + databases * sizeof(struct database));
+        memory_allocate(sizeof *keyspace + (databases + 1) * sizeof(struct database));
     if (!keyspace) return NULL;
     keyspace->journal = journal;
     keyspace->find_type = find_type;
     keyspace->database_count = databases;
-    for (unsigned db = 0; db < databases; db++) {
-        table_init(&keyspace->databases[db].keys, offsetof(struct entry, key));
-        watch_init_database(&keyspace->databases[db]);
+    loans_init(keyspace);
+    for (unsigned index = 0; index <= databases; index++) {
+        struct database *database = &keyspace->databases[index];
+        table_init(&database->set.keys, offsetof(struct entry, key));
+        table_init(&database->watched, offsetof(struct watched_key, key));
+        database->home = (uint16_t)index;
+        database->number_of_home = (uint16_t)(index < databases ? index : STAGING_DB);
     }
     return keyspace;
 }
 
 void keyspace_destroy(struct keyspace *keyspace) {
     if (!keyspace) return;
-    keyspace->walk.visit = NULL;
-    for (unsigned db = 0; db < keyspace->database_count; db++) {
-        retire_keys(keyspace, &keyspace->databases[db]);
-        table_release(&keyspace->databases[db].watched);
+    for (unsigned i = 0; i < MOST_WALKS; i++) keyspace->walks[i].visit = NULL;
+    for (unsigned index = 0; index <= keyspace->database_count; index++) {
+        retire_keys(keyspace, &keyspace->databases[index]);
+        table_release(&keyspace->databases[index].watched);
     }
     keyspace_free_flushed(keyspace, SIZE_MAX);
+    table_release(&keyspace->lent);
     memory_free(keyspace);
+}
+
+bool keyspace_has_database(const struct keyspace *keyspace, uint64_t db) {
+    return db < keyspace->database_count || db == STAGING_DB;
+}
+
+unsigned keyspace_db_of(const struct keyspace *keyspace, const struct entry *entry) {
+    return number_of_home(keyspace, entry->home);
+}
+
+bool keyspace_holds(const struct keyspace *keyspace, const struct entry *entry) {
+    return entry->home <= keyspace->database_count &&
+           table_find(&database_of(keyspace, entry)->set.keys, entry_key(entry)) == &entry->node;
 }
 
 unsigned keyspace_databases(const struct keyspace *keyspace) {
@@ -51,8 +69,12 @@ void keyspace_set_follower(struct keyspace *keyspace, bool follower) {
     keyspace->follower = follower;
 }
 
+void keyspace_hold_expiry(struct keyspace *keyspace, bool held) {
+    keyspace->expiry_is_held = held;
+}
+
 bool keyspace_is_due(const struct keyspace *keyspace, int64_t expires_ms) {
-    return expires_ms < keyspace->now_ms && !keyspace->follower;
+    return expires_ms < keyspace->now_ms && !keyspace->follower && !keyspace->expiry_is_held;
 }
 
 static void expire(struct keyspace *keyspace, struct entry *entry) {
@@ -61,66 +83,65 @@ static void expire(struct keyspace *keyspace, struct entry *entry) {
 }
 
 struct entry *keyspace_peek(const struct keyspace *keyspace, unsigned db, struct slice key) {
-    return (struct entry *)table_find(&keyspace->databases[db].keys, key);
+    return (struct entry *)table_find(&database_at(keyspace, db)->set.keys, key);
 }
 
 void keyspace_guess(const struct keyspace *keyspace, unsigned db, const struct slice *keys,
                     size_t count, const struct table_node **nodes) {
-    table_guess(&keyspace->databases[db].keys, keys, count, nodes);
+    table_guess(&database_at(keyspace, db)->set.keys, keys, count, nodes);
 }
 
 struct entry *keyspace_find(struct keyspace *keyspace, unsigned db, struct slice key) {
     struct entry *entry = keyspace_peek(keyspace, db, key);
-    if (!entry || !keyspace_is_due(keyspace, entry->expires_ms)) return entry;
-    expire(keyspace, entry);
-    return NULL;
+    if (!entry) return NULL;
+    if (keyspace_is_due(keyspace, entry->expires_ms)) {
+        expire(keyspace, entry);
+        return NULL;
+    }
+    if (__builtin_expect(entry->lending == LENT_SOLELY, 0)) loans_recall(keyspace, entry);
+    return entry;
 }
 
-static size_t entry_size(size_t key_len) {
-    return offsetof(struct entry, key) + key_len;
+static void show_to_walks(struct keyspace *keyspace, struct entry *entry) {
+    if (keyspace->walking) walks_show(&database_of(keyspace, entry)->set, entry, keyspace);
 }
 
-static void release_value(struct entry *entry) {
-    if (entry->value.type) entry->value.type->release(&entry->value);
-}
-
-void entry_free(struct entry *entry) {
-    struct filter_mem *mem = memory_for_data();
-    release_value(entry);
-    mem->release(mem, entry, entry_size(entry->node.key_len));
+void keyspace_will_change(struct keyspace *keyspace, struct entry *entry) {
+    show_to_walks(keyspace, entry);
+    if (__builtin_expect(entry->lending != NOT_LENT, 0)) loans_revoke(keyspace, entry);
 }
 
 /* Everything that can fail comes before the first change. */
 static struct entry *store(struct keyspace *keyspace, unsigned db, struct slice key,
                            struct value value, int64_t expires_ms) {
-    struct database *database = &keyspace->databases[db];
+    struct database *database = database_at(keyspace, db);
     if (expires_ms != NO_EXPIRY && !expiry_reserve(&database->expiring)) return NULL;
     struct entry *entry = keyspace_peek(keyspace, db, key);
     if (entry) {
-        keyspace_will_change(keyspace, entry);
-        release_value(entry);
+        show_to_walks(keyspace, entry);
+        entry_drop_value(keyspace, entry);
     } else {
         struct filter_mem *mem = memory_for_data();
         if (!(entry = mem->allocate(mem, entry_size(key.len)))) return NULL;
         entry->expires_ms = NO_EXPIRY;
-        entry->db = (uint16_t)db;
-        entry->walk_mark = keyspace->walk.mark;
-        table_insert(&database->keys, &entry->node, key);
+        entry->home = database->home;
+        entry->walk_marks = database->set.marks;
+        table_insert(&database->set.keys, &entry->node, key);
     }
     entry->value = value;
     if (value.type->placed) value.type->placed(entry);
     keyspace->arrivals++;
     expiry_set(&database->expiring, entry, expires_ms);
-    watch_disturb(keyspace, entry);
+    watched_disturb(keyspace, entry);
     return entry;
 }
 
 static void unlink_entry(struct keyspace *keyspace, struct entry *entry) {
-    struct database *database = &keyspace->databases[entry->db];
-    watch_disturb(keyspace, entry);
+    struct database *database = database_of(keyspace, entry);
+    watched_disturb(keyspace, entry);
     expiry_set(&database->expiring, entry, NO_EXPIRY);
-    table_remove(&database->keys, &entry->node);
-    entry_free(entry);
+    table_remove(&database->set.keys, &entry->node);
+    entry_free(keyspace, entry);
 }
 
 struct entry *keyspace_put(struct keyspace *keyspace, unsigned db, struct slice key,
@@ -133,19 +154,29 @@ struct entry *keyspace_put(struct keyspace *keyspace, unsigned db, struct slice 
     return entry;
 }
 
+struct entry *keyspace_put_derived(struct keyspace *keyspace, struct place place,
+                                   struct value value, int64_t expires_ms, struct slice recipe) {
+    struct entry *entry = store(keyspace, place.db, place.key, value, expires_ms);
+    if (entry)
+        effect_derive(keyspace, entry, recipe);
+    else
+        value.type->release(&value);
+    return entry;
+}
+
 void keyspace_delete(struct keyspace *keyspace, struct entry *entry) {
-    keyspace_will_change(keyspace, entry);
+    show_to_walks(keyspace, entry);
     effect_delete(keyspace, entry);
     unlink_entry(keyspace, entry);
 }
 
 bool keyspace_set_expiry(struct keyspace *keyspace, struct entry *entry, int64_t expires_ms) {
-    struct expiry_queue *queue = &keyspace->databases[entry->db].expiring;
+    struct expiry_queue *queue = &database_of(keyspace, entry)->expiring;
     if (expires_ms != NO_EXPIRY && !expiry_reserve(queue)) return false;
-    keyspace_will_change(keyspace, entry);
+    show_to_walks(keyspace, entry);
     expiry_set(queue, entry, expires_ms);
     keyspace->arrivals++;
-    watch_disturb(keyspace, entry);
+    watched_disturb(keyspace, entry);
     effect_expiry(keyspace, entry);
     return true;
 }
@@ -158,7 +189,7 @@ bool keyspace_move(struct keyspace *keyspace, struct entry *entry, unsigned db, 
     struct entry *moved = store(keyspace, db, key, entry->value, entry->expires_ms);
     if (!gains) memory_resume_limit();
     if (!moved) return false;
-    effect_transfer(keyspace, EFFECT_MOVE, entry, moved);
+    effect_move(keyspace, entry, moved);
     entry->value.type = NULL;
     unlink_entry(keyspace, entry);
     return true;
@@ -174,31 +205,67 @@ bool keyspace_copy(struct keyspace *keyspace, struct entry *entry, unsigned db, 
         type->release(&value);
         return false;
     }
-    effect_transfer(keyspace, EFFECT_COPY, entry, copy);
+    effect_copy(keyspace, entry, copy);
     return true;
 }
 
 void keyspace_flush(struct keyspace *keyspace, unsigned db) {
-    if (keyspace->databases[db].keys.count == 0) return;
-    watch_disturb_database(keyspace, db, false);
+    struct database *database = database_at(keyspace, db);
+    if (database->set.keys.count == 0) return;
+    watched_disturb_names(database, &database->set.keys);
+    watched_note_wholesale_change(keyspace);
     effect_flush(keyspace, db);
-    retire_keys(keyspace, &keyspace->databases[db]);
+    retire_keys(keyspace, database);
 }
 
-/* A walk frees flushed keys itself, at the pace of its reader. */
-bool keyspace_is_freeing(const struct keyspace *keyspace) {
-    return keyspace->retired && !keyspace->walk.visit;
+static void trade_keys(struct database *a, struct database *b) {
+    struct database earlier = *a;
+    a->set = b->set;
+    a->expiring = b->expiring;
+    a->home = b->home;
+    b->set = earlier.set;
+    b->expiring = earlier.expiring;
+    b->home = earlier.home;
+}
+
+void keyspace_swap(struct keyspace *keyspace, unsigned db, unsigned other_db) {
+    if (db == other_db) return;
+    struct database *pair[] = {&keyspace->databases[db], &keyspace->databases[other_db]};
+    for (int i = 0; i < 2; i++) {
+        watched_disturb_names(pair[i], &pair[0]->set.keys);
+        watched_disturb_names(pair[i], &pair[1]->set.keys);
+    }
+    trade_keys(pair[0], pair[1]);
+    keyspace->databases[pair[0]->home].number_of_home = (uint16_t)db;
+    keyspace->databases[pair[1]->home].number_of_home = (uint16_t)other_db;
+    watched_note_wholesale_change(keyspace);
+    effect_swap(keyspace, db, other_db);
+}
+
+static void find_leftover(void *context, struct table_node *node) {
+    if (((struct entry *)node)->lending == NOT_LENT) *(struct table_node **)context = node;
+}
+
+/* Whoever stages a value borrows it until it has been moved to its key. */
+static bool delete_leftover(struct keyspace *keyspace) {
+    struct table_node *leftover = NULL;
+    if (!keyspace->follower && !keyspace->expiry_is_held)
+        table_for_each(&database_at(keyspace, STAGING_DB)->set.keys, find_leftover, &leftover);
+    if (leftover) keyspace_delete(keyspace, (struct entry *)leftover);
+    return leftover != NULL;
 }
 
 static bool tidy(struct keyspace *keyspace, size_t budget) {
+    size_t spent = 0;
     for (unsigned db = 0; db < keyspace->database_count; db++) {
         const struct expiry_queue *queue = &keyspace->databases[db].expiring;
         while (queue->count > 0 && keyspace_is_due(keyspace, queue->entries[0]->expires_ms)) {
-            if (budget-- == 0) return true;
+            if (spent >= budget) return true;
+            spent += entry_weight(queue->entries[0]);
             expire(keyspace, queue->entries[0]);
         }
     }
-    return keyspace_is_freeing(keyspace) && keyspace_free_flushed(keyspace, budget);
+    return delete_leftover(keyspace) || walks_tidy(keyspace, budget);
 }
 
 bool keyspace_tidy(struct keyspace *keyspace, size_t budget) {
@@ -209,23 +276,20 @@ bool keyspace_tidy(struct keyspace *keyspace, size_t budget) {
 }
 
 void keyspace_adopt(struct keyspace *keyspace, struct keyspace *other) {
-    for (unsigned db = 0; db < keyspace->database_count; db++) {
-        struct database *ours = &keyspace->databases[db], *theirs = &other->databases[db];
-        watch_disturb_database(keyspace, db, true);
+    for (unsigned index = 0; index <= keyspace->database_count; index++) {
+        struct database *ours = &keyspace->databases[index], *theirs = &other->databases[index];
+        watched_disturb_names(ours, NULL);
         retire_keys(keyspace, ours);
-        struct database emptied = *ours;
-        ours->keys = theirs->keys;
-        ours->expiring = theirs->expiring;
-        theirs->keys = emptied.keys;
-        theirs->expiring = emptied.expiring;
+        trade_keys(ours, theirs);
+        ours->number_of_home = theirs->number_of_home;
     }
-    keyspace->walk.mark = other->walk.mark;
+    watched_note_wholesale_change(keyspace);
     keyspace_destroy(other);
 }
 
 struct keyspace_counts keyspace_counts(const struct keyspace *keyspace, unsigned db) {
-    const struct database *database = &keyspace->databases[db];
-    return (struct keyspace_counts){database->keys.count, database->expiring.count};
+    const struct database *database = database_at(keyspace, db);
+    return (struct keyspace_counts){database->set.keys.count, database->expiring.count};
 }
 
 struct entry *keyspace_expiring(const struct keyspace *keyspace, unsigned db, size_t index) {

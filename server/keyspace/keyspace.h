@@ -8,6 +8,13 @@
 
 #define NO_EXPIRY INT64_MAX
 
+/* A database that no client can name. A value that is too large for one batch is journalled into it
+ * piece by piece, and then moved to its key. Snapshots and replicas hold it like any other. */
+#define STAGING_DB 0xffffU
+
+/* Whether another thread may be reading an entry's value: see loan.h. */
+enum lending { NOT_LENT, LENT_SHARED, LENT_SOLELY };
+
 /* Read its fields freely; change them only through the calls below. A pointer to an entry lasts
  * until its key is deleted, renamed or flushed. */
 struct entry {
@@ -15,9 +22,16 @@ struct entry {
     struct value value;
     int64_t expires_ms; /* Unix time, or NO_EXPIRY. */
     uint32_t expiry_slot;
-    uint16_t db;
-    uint8_t walk_mark;
+    uint16_t home;      /* Not the database's number, which keyspace_db_of gives. */
+    uint8_t walk_marks; /* See walk.h. */
+    uint8_t lending;    /* An enum lending. */
     char key[];
+};
+
+/* A key's name, whether or not it exists. */
+struct place {
+    unsigned db;
+    struct slice key;
 };
 
 struct keyspace;
@@ -28,6 +42,11 @@ struct keyspace *keyspace_create(unsigned databases, struct journal *journal,
                                  value_type_finder *find_type);
 void keyspace_destroy(struct keyspace *keyspace); /* Accepts NULL. */
 unsigned keyspace_databases(const struct keyspace *keyspace);
+/* Whether `db` is one of them, or STAGING_DB. */
+bool keyspace_has_database(const struct keyspace *keyspace, uint64_t db);
+unsigned keyspace_db_of(const struct keyspace *keyspace, const struct entry *entry);
+/* False for an entry of another keyspace, and for a flushed one that has not been freed yet. */
+bool keyspace_holds(const struct keyspace *keyspace, const struct entry *entry);
 /* NULL turns journalling off, as loading does. Returns the earlier journal. */
 struct journal *keyspace_set_journal(struct keyspace *keyspace, struct journal *journal);
 
@@ -36,6 +55,18 @@ void keyspace_set_time(struct keyspace *keyspace, int64_t now_ms);
 int64_t keyspace_time(const struct keyspace *keyspace);
 /* A follower deletes no key for its expiry; it waits for its primary to. */
 void keyspace_set_follower(struct keyspace *keyspace, bool follower);
+/* The same, for as long as writes are paused. */
+void keyspace_hold_expiry(struct keyspace *keyspace, bool held);
+
+/* Hears of every change that clients can see, from inside the command that makes it, so it must not
+ * touch the keyspace. */
+struct key_listener {
+    void (*key_changed)(struct key_listener *listener, struct slice key);
+    void (*all_changed)(struct key_listener *listener); /* By a flush, a swap or an adoption. */
+};
+
+/* NULL for none. */
+void keyspace_listen(struct keyspace *keyspace, struct key_listener *listener);
 
 /* Whether a key with this expiry would be deleted now. */
 bool keyspace_is_due(const struct keyspace *keyspace, int64_t expires_ms);
@@ -57,6 +88,11 @@ void keyspace_guess(const struct keyspace *keyspace, unsigned db, const struct s
  * no memory, nothing changed). `blank` is as for value_write. */
 struct entry *keyspace_put(struct keyspace *keyspace, unsigned db, struct slice key,
                            struct value value, int64_t expires_ms, bool blank);
+/* The same for the value that `recipe` gives, which is journalled in its stead: see recipe.h. */
+struct entry *keyspace_put_derived(struct keyspace *keyspace, struct place place,
+                                   struct value value, int64_t expires_ms, struct slice recipe);
+/* Journals that the recipe's value is about to be stored, or that it will not be after all. */
+void keyspace_announce(struct keyspace *keyspace, struct slice recipe, bool is_coming);
 void keyspace_delete(struct keyspace *keyspace, struct entry *entry);
 /* These three return false without memory, and change nothing then. The last two replace what is
  * at the target, which must differ from the entry, and keep the expiry. */
@@ -65,6 +101,8 @@ bool keyspace_move(struct keyspace *keyspace, struct entry *entry, unsigned db, 
 bool keyspace_copy(struct keyspace *keyspace, struct entry *entry, unsigned db, struct slice key);
 /* Empties it at once; the memory goes back over the following calls of keyspace_tidy. */
 void keyspace_flush(struct keyspace *keyspace, unsigned db);
+/* The two databases trade their keys, in constant time. Watches stay with the numbers. */
+void keyspace_swap(struct keyspace *keyspace, unsigned db, unsigned other_db);
 
 /* Changing a value in place takes these steps:
  *   1. keyspace_will_change, before touching the value at all;
@@ -77,20 +115,24 @@ uint8_t *keyspace_reserve_change(struct keyspace *keyspace, struct entry *entry,
 void keyspace_commit_change(struct keyspace *keyspace, struct entry *entry, size_t size,
                             size_t changes);
 
+/* Makes the change of one effect from effect_reader.h, and releases it whatever the outcome. */
+struct effect;
+enum value_status keyspace_apply(struct keyspace *keyspace, struct effect *effect);
 /* Applies one batch from a journal, ignoring the time and the memory limit. If this keyspace has
  * a journal, the same bytes go into it. A failure may leave part of the batch applied. */
 enum value_status keyspace_replay(struct keyspace *keyspace, struct slice batch);
 
 /* Deletes expired keys and frees flushed ones, about `budget` of them, or as many as it takes to
- * gain on clients that make keys faster. True if more are due. */
+ * gain on clients that make keys faster. A large value counts as many keys. It also deletes what a
+ * crash or a lost primary left in STAGING_DB. True if more is due. */
 bool keyspace_tidy(struct keyspace *keyspace, size_t budget);
 /* Frees about `budget` flushed keys. True if more remain. */
 bool keyspace_free_flushed(struct keyspace *keyspace, size_t budget);
-/* Whether flushed keys are waiting for keyspace_tidy. */
+/* Whether any flushed keys remain. */
 bool keyspace_is_freeing(const struct keyspace *keyspace);
 
 /* Takes over all of `other`'s keys in place of its own, journalling nothing, and destroys `other`.
- * Both have the same number of databases, and neither is being walked. */
+ * Both have the same number of databases, and `other` has never been walked or lent from. */
 void keyspace_adopt(struct keyspace *keyspace, struct keyspace *other);
 
 typedef void entry_visitor(void *context, struct entry *entry);
@@ -98,14 +140,6 @@ typedef void entry_visitor(void *context, struct entry *entry);
 /* As table_scan. It includes keys past their time; `visit` must not change the keyspace. */
 uint64_t keyspace_scan(const struct keyspace *keyspace, unsigned db, uint64_t cursor,
                        entry_visitor *visit, void *context);
-
-/* A walk shows `visit` each key that exists now, exactly once and as it is now: from
- * keyspace_walk_step, or just before the key changes or goes. One walk at a time. */
-void keyspace_walk_begin(struct keyspace *keyspace, entry_visitor *visit, void *context);
-/* Looks at about `budget` keys. True when the walk is complete, which also ends it. */
-bool keyspace_walk_step(struct keyspace *keyspace, size_t budget);
-/* Ends a walk early. Harmless if there is none. */
-void keyspace_walk_abandon(struct keyspace *keyspace);
 
 struct keyspace_counts {
     size_t keys, expiring;

@@ -23,13 +23,23 @@ struct slice decode_sized(struct decoder *decoder) {
     return bytes ? (struct slice){bytes, size} : SLICE("");
 }
 
-static void write_pieces(const struct region *region, struct buffer *out) {
-    for (size_t at = 0; at < region->size; at += PIECE_UNIT) {
-        size_t size = region->size - at < PIECE_UNIT ? region->size - at : PIECE_UNIT;
-        if (region_bytes_are_zero(region->bytes + at, size)) continue;
-        buffer_append_sized(out, (struct slice){(const char *)region->bytes + at, size});
-        buffer_append_varint(out, at);
+static void write_pieces(void *out, size_t offset, const uint8_t *bytes, size_t total) {
+    for (size_t at = 0; at < total; at += PIECE_UNIT) {
+        size_t size = total - at < PIECE_UNIT ? total - at : PIECE_UNIT;
+        if (region_bytes_are_zero(bytes + at, size)) continue;
+        buffer_append_sized(out, (struct slice){(const char *)bytes + at, size});
+        buffer_append_varint(out, offset + at);
     }
+}
+
+static void write_packed(struct value *value, struct buffer *out) {
+    const struct value_packing *packing = value->type->packing;
+    struct packer *packer = packing->begin(value, write_pieces, out);
+    out->failed |= !packer;
+    if (!packer) return;
+    packing->step(packer, SIZE_MAX);
+    packing->end(packer);
+    buffer_append_varint(out, 0);
 }
 
 /* The header is encoded in place, and then moved up to let its size in front. */
@@ -48,8 +58,10 @@ static void write_header(const struct value *value, struct buffer *out) {
 void value_write(struct value *value, bool blank, struct buffer *out) {
     buffer_append_varint(out, value->type->id);
     write_header(value, out);
+    if (value_packed_size(value) > 0) write_packed(value, out);
     for (size_t i = 0, count = value->type->region_count(value); i < count; i++) {
-        if (!blank) write_pieces(value->type->region(value, i), out);
+        const struct region *region = value->type->region(value, i);
+        if (!blank) write_pieces(out, 0, region->bytes, region->size);
         buffer_append_varint(out, 0);
     }
 }
@@ -72,7 +84,7 @@ enum value_status value_read(struct decoder *in, value_type_finder *find_type, s
     bool sound = true;
     for (size_t i = 0, count = type->region_count(out); sound && i < count; i++)
         sound = read_pieces(in, type->region(out, i));
-    if (sound && type->seal(out)) return VALUE_OK;
-    type->release(out);
-    return VALUE_BAD_DATA;
+    status = sound ? type->seal(out) : VALUE_BAD_DATA;
+    if (status != VALUE_OK) type->release(out);
+    return status;
 }

@@ -29,6 +29,26 @@ enum value_status {
     VALUE_NO_DATABASE, /* From keyspace_replay: the batch uses more databases than there are. */
 };
 
+/* What a type's `derive` works from. */
+struct ingredients {
+    struct slice method;         /* The type's own bytes. */
+    const struct value *sources; /* One whose type is NULL stands for a missing key. */
+    size_t count;
+    bool is_replay; /* A primary has made this value already, so only bad data may be refused. */
+};
+
+/* For a type whose large values are not held in regions. Such a value is stored as a header and one
+ * region that is written on the fly. `decode` makes a real region for that, and `seal` unpacks it.
+ */
+struct packer;
+struct value_packing {
+    size_t (*size)(const struct value *value); /* 0 if the header holds all of it. */
+    /* These three are as for a region's capture. */
+    struct packer *(*begin)(struct value *value, region_sink *sink, void *context);
+    bool (*step)(struct packer *packer, size_t budget);
+    void (*end)(struct packer *packer);
+};
+
 /* Values take their memory from memory_for_data(). Functions that make a value set out->type, and
  * leave nothing to release when they fail. */
 struct value_type {
@@ -41,6 +61,14 @@ struct value_type {
 
     /* Optional. Tells the value that this entry holds it from now on. */
     void (*placed)(struct entry *entry);
+    /* Optional. Its entry no longer holds it, but it is lent, so its release comes later. */
+    void (*displaced)(struct value *value);
+    /* Optional. Whether commands that only read it write to more than its statistics. */
+    bool (*changes_when_read)(const struct value *value);
+    /* Optional. Makes a value from others, on any thread, without changing them. Equal ingredients
+     * give equal values. With VALUE_BAD_DATA, *reason may be set to a static sentence. */
+    enum value_status (*derive)(const struct ingredients *from, struct value *out,
+                                const char **reason);
 
     /* Appends everything that is not in a region. */
     void (*encode)(const struct value *value, struct buffer *header);
@@ -48,12 +76,17 @@ struct value_type {
     enum value_status (*decode)(struct slice header, struct value *out);
     size_t (*region_count)(const struct value *value);
     struct region *(*region)(struct value *value, size_t index);
-    bool (*seal)(struct value *value); /* False: bad data; release the value. */
+    enum value_status (*seal)(struct value *value); /* After a failure, release the value. */
+    const struct value_packing *packing;            /* Optional. */
 
     /* Applies what this type passed to keyspace_commit_change. */
     enum value_status (*replay)(struct keyspace *keyspace, struct entry *entry,
                                 struct decoder *change);
 };
+
+static inline size_t value_packed_size(const struct value *value) {
+    return value->type->packing ? value->type->packing->size(value) : 0;
+}
 
 /* The type that is stored under this id, or NULL if there is none. */
 typedef const struct value_type *value_type_finder(uint64_t id);

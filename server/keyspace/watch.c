@@ -3,24 +3,6 @@
 #include "server/base/memory.h"
 #include "server/keyspace/internal.h"
 
-struct watched_key {
-    struct table_node node;
-    struct list waiting; /* Watches that have not been disturbed yet. */
-    size_t watch_count;
-    unsigned db;
-    char key[];
-};
-
-struct watch {
-    struct list of_watcher, of_key;
-    struct watcher *watcher;
-    struct watched_key *key;
-};
-
-void watch_init_database(struct database *database) {
-    table_init(&database->watched, offsetof(struct watched_key, key));
-}
-
 void watcher_init(struct watcher *watcher) {
     list_init(&watcher->watches);
     watcher->disturbed = false;
@@ -32,7 +14,8 @@ static struct slice key_of(const struct watched_key *watched) {
 
 static bool is_latest_watcher(const struct watched_key *watched, const struct watcher *watcher) {
     return !list_is_empty(&watched->waiting) &&
-           CONTAINER_OF(watched->waiting.previous, struct watch, of_key)->watcher == watcher;
+           CONTAINER_OF(watched->waiting.previous, struct watch, of_key)->disturbed ==
+               &watcher->disturbed;
 }
 
 bool watcher_add(struct watcher *watcher, struct keyspace *keyspace, unsigned db,
@@ -51,7 +34,7 @@ bool watcher_add(struct watcher *watcher, struct keyspace *keyspace, unsigned db
         memory_free(watch);
         return false;
     }
-    *watch = (struct watch){.watcher = watcher, .key = watched};
+    *watch = (struct watch){.disturbed = &watcher->disturbed, .key = watched};
     list_append(&watcher->watches, &watch->of_watcher);
     list_append(&watched->waiting, &watch->of_key);
     watched->watch_count++;
@@ -77,28 +60,4 @@ void watcher_clear(struct watcher *watcher, struct keyspace *keyspace) {
         memory_free(watch);
     }
     watcher_init(watcher);
-}
-
-static void disturb(struct watched_key *watched) {
-    LIST_FOR_EACH(link, &watched->waiting) {
-        CONTAINER_OF(link, struct watch, of_key)->watcher->disturbed = true;
-        list_remove(link);
-    }
-}
-
-void watch_disturb(struct keyspace *keyspace, const struct entry *entry) {
-    const struct table *table = &keyspace->databases[entry->db].watched;
-    struct table_node *node = table->count > 0 ? table_find(table, entry_key(entry)) : NULL;
-    if (node) disturb((struct watched_key *)node);
-}
-
-/* `keys` is NULL to disturb regardless. */
-static void disturb_if_held(void *keys, struct table_node *node) {
-    struct watched_key *watched = (struct watched_key *)node;
-    if (!keys || table_find(keys, key_of(watched))) disturb(watched);
-}
-
-void watch_disturb_database(struct keyspace *keyspace, unsigned db, bool missing_too) {
-    struct database *database = &keyspace->databases[db];
-    table_for_each(&database->watched, disturb_if_held, missing_too ? NULL : &database->keys);
 }

@@ -56,7 +56,8 @@ static enum filter_status merge_keys(struct keyspace *keyspace, struct entry *en
     struct buffer sources = EMPTY_BUFFER;
     enum filter_status status = FILTER_OK;
     while (status == FILTER_OK && keys.left > 0) {
-        const struct entry *source = keyspace_peek(keyspace, entry->db, decode_sized(&keys));
+        const struct entry *source =
+            keyspace_peek(keyspace, keyspace_db_of(keyspace, entry), decode_sized(&keys));
         if (keys.failed || !source || source->value.type != entry->value.type)
             status = FILTER_BAD_DATA;
         else
@@ -156,16 +157,23 @@ static struct region *region(struct value *value, size_t index) {
                        : filter_region(value->replacement, index - own);
 }
 
-static bool seal(struct value *value) {
-    return filter_seal(value->filter) == FILTER_OK &&
-           (!value->replacement || filter_seal(value->replacement) == FILTER_OK);
+static enum value_status seal(struct value *value) {
+    enum filter_status status = filter_seal(value->filter);
+    if (status == FILTER_OK && value->replacement) status = filter_seal(value->replacement);
+    return value_status_of(status);
+}
+
+/* A lookup moves a window's clock. */
+static bool changes_when_read(const struct value *value) {
+    return filter_info(value->filter).params.window_ms > 0;
 }
 
 #define FILTER_TYPE(type_id, type_name, decode_kind)                                               \
     {                                                                                              \
         .id = (type_id), .name = (type_name), .release = release, .copy = copy, .memory = memory,  \
         .encode = encode, .decode = (decode_kind), .region_count = region_count, .region = region, \
-        .seal = seal, .replay = replay, .placed = rebuild_placed                                   \
+        .seal = seal, .replay = replay, .placed = rebuild_placed, .displaced = rebuild_release,    \
+        .changes_when_read = changes_when_read                                                     \
     }
 
 const struct value_type bloom_type = FILTER_TYPE(VALUE_BLOOM, "MBbloom--", decode_bloom);

@@ -1,62 +1,26 @@
-/* Header: each field's sized name and sized content, in order. There is no region.
+/* Header: each field's sized name and sized content, in order, with no region. A large hash is
+ * packed instead: its header is only the size of its one region, which hash_packing.h describes.
  * Change: CHANGE_SET with a sized name and content, or CHANGE_REMOVE with a sized name. */
 #include "server/values/hash.h"
 
 #include "server/base/memory.h"
+#include "server/values/hash_packing.h"
 
 enum { CHANGE_SET = 1, CHANGE_REMOVE = 2 };
 
 /* Up to the first size a walk is quicker than hashing the name. The second is Redis's. */
 enum { WALKED_FIELDS = 4, SCANNED_WHOLE_FIELDS = 128 };
 
-struct field {
-    struct table_node node;
-    struct list order;
-    size_t content_len;
-    char bytes[]; /* The name, then the content. */
-};
-
-struct hash {
-    struct table table;
-    struct list order;
-    size_t field_memory;
-};
-
-static struct field *field_at(const struct list *link) {
-    return CONTAINER_OF(link, struct field, order);
-}
-
-static struct slice field_name(const struct field *field) {
-    return (struct slice){field->bytes, field->node.key_len};
-}
-
-static struct slice field_content(const struct field *field) {
-    return (struct slice){field->bytes + field->node.key_len, field->content_len};
-}
-
-static size_t field_size(const struct field *field) {
-    return sizeof *field + field->node.key_len + field->content_len;
-}
-
 /* The name itself is copied in by field_attach. */
 static struct field *field_create(struct slice name, struct slice content) {
-    if (name.len > UINT32_MAX) return NULL;
+    if (name.len > UINT32_MAX || content.len > UINT32_MAX) return NULL;
     struct filter_mem *mem = memory_for_data();
     struct field *field = mem->allocate(mem, sizeof *field + name.len + content.len);
     if (!field) return NULL;
     field->node.key_len = (uint32_t)name.len;
-    field->content_len = content.len;
+    field->content_len = (uint32_t)content.len;
     if (content.len > 0) memcpy(field->bytes + name.len, content.data, content.len);
     return field;
-}
-
-static void field_free(struct field *field) {
-    struct filter_mem *mem = memory_for_data();
-    mem->release(mem, field, field_size(field));
-}
-
-static void free_fields(struct list *fields) {
-    LIST_FOR_EACH(link, fields) field_free(field_at(link));
 }
 
 static struct field *field_find(const struct hash *hash, struct slice name) {
@@ -68,7 +32,9 @@ static struct field *field_find(const struct hash *hash, struct slice name) {
 }
 
 static void field_delete(struct hash *hash, struct field *field) {
+    if (!list_is_empty(&hash->packers)) packers_will_lose(hash, field);
     table_remove(&hash->table, &field->node);
+    hash->packed_size -= field_packed_size(field);
     list_remove(&field->order);
     hash->field_memory -= field_size(field);
     field_free(field);
@@ -77,10 +43,13 @@ static void field_delete(struct hash *hash, struct field *field) {
 /* Takes the place of `earlier`, unless that is NULL. */
 static void field_attach(struct hash *hash, struct field *field, struct slice name,
                          struct field *earlier) {
+    field->rank = earlier ? earlier->rank : hash->next_rank++;
+    field->epoch = hash->epoch;
     list_append(earlier ? &earlier->order : &hash->order, &field->order);
     if (earlier) field_delete(hash, earlier);
     table_insert(&hash->table, &field->node, name);
     hash->field_memory += field_size(field);
+    hash->packed_size += field_packed_size(field);
 }
 
 bool hash_value_create(struct value *out) {
@@ -89,6 +58,7 @@ bool hash_value_create(struct value *out) {
     if (!hash) return false;
     table_init(&hash->table, offsetof(struct field, bytes));
     list_init(&hash->order);
+    list_init(&hash->packers);
     *out = (struct value){.type = &hash_type, .hash = hash};
     return true;
 }
@@ -156,7 +126,7 @@ bool hash_value_set(struct keyspace *keyspace, struct entry *entry, const struct
     for (size_t i = 0; i < count; i++) {
         struct field *field = field_create(pairs[2 * i], pairs[2 * i + 1]);
         if (!field) {
-            free_fields(&created);
+            fields_free(&created);
             return false;
         }
         list_append(&created, &field->order);
@@ -221,10 +191,8 @@ static enum value_status hash_replay(struct keyspace *keyspace, struct entry *en
 }
 
 static void hash_release(struct value *value) {
-    struct filter_mem *mem = memory_for_data();
-    free_fields(&value->hash->order);
-    table_release(&value->hash->table);
-    mem->release(mem, value->hash, sizeof *value->hash);
+    value->hash->is_released = true;
+    hash_free_if_unused(value->hash);
 }
 
 static enum value_status hash_copy(const struct value *value, struct value *out) {
@@ -248,26 +216,48 @@ static void encode_field(void *header, struct slice field, struct slice content)
 }
 
 static void hash_encode(const struct value *value, struct buffer *header) {
-    hash_value_for_each(value->hash, encode_field, header);
+    size_t packed_size = hash_packing.size(value);
+    if (packed_size > 0)
+        buffer_append_varint(header, packed_size);
+    else
+        hash_value_for_each(value->hash, encode_field, header);
+}
+
+static enum value_status read_header(struct hash *hash, struct slice header) {
+    struct decoder in = decoder_of(header);
+    uint64_t packed_size = decode_varint(&in);
+    if (!in.failed && in.left == 0 && packed_size > 0)
+        return region_allocate(&hash->packed, memory_for_data(), packed_size) ? VALUE_OK
+                                                                              : VALUE_NO_MEMORY;
+    in = decoder_of(header);
+    enum value_status status;
+    do status = read_field(hash, &in);
+    while (status == VALUE_OK && in.left > 0);
+    return status;
 }
 
 static enum value_status hash_decode(struct slice header, struct value *out) {
     if (!hash_value_create(out)) return VALUE_NO_MEMORY;
-    struct decoder in = decoder_of(header);
-    enum value_status status;
-    do status = read_field(out->hash, &in);
-    while (status == VALUE_OK && in.left > 0);
+    enum value_status status = read_header(out->hash, header);
     if (status != VALUE_OK) hash_release(out);
     return status;
 }
 
 static size_t hash_region_count(const struct value *value) {
-    (void)value;
-    return 0;
+    return value->hash->packed.size > 0;
 }
 
-static bool hash_seal(struct value *value) {
-    return hash_value_count(value->hash) > 0;
+static struct region *hash_region(struct value *value, size_t index) {
+    (void)index;
+    return &value->hash->packed;
+}
+
+static enum value_status hash_seal(struct value *value) {
+    struct hash *hash = value->hash;
+    if (hash->packed.size == 0) return VALUE_OK;
+    enum value_status status = hash_unpack(hash, hash_value_fill);
+    region_release(&hash->packed, memory_for_data());
+    return status;
 }
 
 const struct value_type hash_type = {
@@ -279,6 +269,8 @@ const struct value_type hash_type = {
     .encode = hash_encode,
     .decode = hash_decode,
     .region_count = hash_region_count,
+    .region = hash_region,
     .seal = hash_seal,
+    .packing = &hash_packing,
     .replay = hash_replay,
 };

@@ -106,9 +106,7 @@ size_t rebuild_abort_all(struct keyspace *keyspace) {
     size_t aborted = 0;
     LIST_FOR_EACH(link, &under_way) {
         struct entry *entry = CONTAINER_OF(link, struct rebuild, link)->entry;
-        if (entry->db >= keyspace_databases(keyspace) ||
-            keyspace_peek(keyspace, entry->db, entry_key(entry)) != entry)
-            continue;
+        if (!keyspace_holds(keyspace, entry)) continue;
         rebuild_end(keyspace, entry, false);
         aborted++;
     }

@@ -32,7 +32,7 @@ static bool has_config(const struct keyspace *keyspace, unsigned db, struct slic
 }
 
 bool redisson_has_config(const struct keyspace *keyspace, const struct entry *string) {
-    return has_config(keyspace, string->db, entry_key(string), false);
+    return has_config(keyspace, keyspace_db_of(keyspace, string), entry_key(string), false);
 }
 
 bool redisson_owns_name(const struct keyspace *keyspace, unsigned db, struct slice name) {
@@ -50,7 +50,7 @@ bool redisson_bitmap_name(const struct keyspace *keyspace, const struct entry *e
         return false;
     /* "{name}:config" serves both "name" and "{name}". The first is usual, so the second counts
      * only where it exists. */
-    const struct entry *braced = keyspace_peek(keyspace, entry->db, key);
+    const struct entry *braced = keyspace_peek(keyspace, keyspace_db_of(keyspace, entry), key);
     bool wrapped = key.len >= 2 && key.data[0] == '{' && key.data[key.len - 1] == '}' &&
                    !memchr(key.data + 1, '{', key.len - 1) &&
                    !(braced && value_is_string(&braced->value));
@@ -71,6 +71,6 @@ const char *redisson_objection(struct keyspace *keyspace, const struct entry *ha
     if (!redisson_bitmap_name(keyspace, hash, &name)) return NULL;
     hash_value_get(hash->value.hash, field, &present);
     if (content && slice_equals(*content, present)) return NULL;
-    const struct entry *bitmap = keyspace_find(keyspace, hash->db, name);
+    const struct entry *bitmap = keyspace_find(keyspace, keyspace_db_of(keyspace, hash), name);
     return bitmap && value_is_string(&bitmap->value) ? config_is_fixed : NULL;
 }

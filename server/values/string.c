@@ -172,9 +172,9 @@ static struct region *string_region(struct value *value, size_t index) {
     return &value->string;
 }
 
-static bool string_seal(struct value *value) {
+static enum value_status string_seal(struct value *value) {
     (void)value;
-    return true;
+    return VALUE_OK;
 }
 
 #define STRING_TYPE                                                                                \

@@ -48,7 +48,7 @@ static void reply_outcome(struct call *call, enum chunk_status status, bool of_h
 static void reply_next_chunk(struct call *call, struct entry *entry, int64_t iterator) {
     struct filter *filter = entry->value.filter;
     struct chunk_request request = {.iterator = iterator,
-                                    .name = (uint64_t)entry->db << 32 | entry->node.hash,
+                                    .name = (uint64_t)entry->home << 32 | entry->node.hash,
                                     .client = call->session->id,
                                     .now_ms = clock_steady_us() / 1000};
     struct chunk chunk;

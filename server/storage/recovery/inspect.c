@@ -100,19 +100,21 @@ struct harm_report {
     const struct keyspace *keyspace;
     harm_visitor *visit;
     void *context;
+    unsigned db;
 };
 
 static void report_harm(void *context, struct entry *name) {
     const struct harm_report *report = context;
-    bool kept = keyspace_peek(report->keyspace, name->db, entry_key(name)) != NULL;
-    report->visit(report->context, name->db, entry_key(name), kept);
+    bool kept = keyspace_peek(report->keyspace, report->db, entry_key(name)) != NULL;
+    report->visit(report->context, report->db, entry_key(name), kept);
 }
 
 void inspection_harmed_keys(const struct inspection *inspection, harm_visitor *visit,
                             void *context) {
-    struct harm_report report = {inspection->keyspace, visit, context};
+    struct harm_report report = {inspection->keyspace, visit, context, 0};
     for (unsigned db = 0; inspection->harmed && db < MOST_DATABASES; db++) {
         uint64_t cursor = 0;
+        report.db = db;
         do cursor = keyspace_scan(inspection->harmed, db, cursor, report_harm, &report);
         while (cursor != 0);
     }

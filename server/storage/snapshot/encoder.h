@@ -2,7 +2,7 @@
  * of snapshot items, while commands go on changing it. */
 #pragma once
 
-#include "server/keyspace/keyspace.h"
+#include "server/keyspace/walk.h"
 
 /* A block is handed over once it has this many bytes. */
 enum { SNAPSHOT_BLOCK_SIZE = 256 << 10 };
@@ -15,7 +15,7 @@ struct snapshot_encoder {
     uint64_t keys;
 
     struct keyspace *keyspace; /* NULL unless it is running. */
-    bool walking;
+    struct walk *walk;         /* NULL once every key has been seen. */
     struct list open_values;
     uint64_t values_opened;
 };

@@ -66,7 +66,7 @@ static bool read_key(struct snapshot_loader *loader, uint64_t item, struct decod
     key->expires_ms = item & ITEM_EXPIRES ? (int64_t)decode_uint(in, 8) : NO_EXPIRY;
     key->name = decode_sized(in);
     if (in->failed || key->db > UINT16_MAX) return false;
-    if (key->db >= keyspace_databases(loader->keyspace)) loader->missing_db = key->db + 1;
+    if (!keyspace_has_database(loader->keyspace, key->db)) loader->missing_db = key->db + 1;
     return loader->missing_db == 0;
 }
 
@@ -135,8 +135,9 @@ static enum value_status load_closing(struct snapshot_loader *loader, struct dec
     /* In a salvage, a value that lacks pieces stays open, and is reported at the end. */
     if (!open || open->piece_bytes != piece_bytes)
         return loader->damaged ? VALUE_OK : VALUE_BAD_DATA;
-    if (!open->value.type->seal(&open->value)) return VALUE_BAD_DATA;
-    enum value_status status = store(loader, &open->key, open->value);
+    enum value_status status = open->value.type->seal(&open->value);
+    if (status != VALUE_OK) return status;
+    status = store(loader, &open->key, open->value);
     forget_value(loader, open);
     return status;
 }

@@ -102,6 +102,7 @@ static void *plain_resize(void *block, size_t size) {
 struct digest {
     struct buffer bytes;
     uint64_t sum;
+    unsigned db;
 };
 
 static void digest_entry(void *context, struct entry *entry) {
@@ -111,7 +112,7 @@ static void digest_entry(void *context, struct entry *entry) {
         if (entry->value.replacement) filter_advance(entry->value.replacement, YEAR_2100_MS);
     }
     digest->bytes.len = 0;
-    buffer_append_varint(&digest->bytes, entry->db);
+    buffer_append_varint(&digest->bytes, digest->db);
     buffer_append_varint(&digest->bytes, (uint64_t)entry->expires_ms);
     buffer_append_sized(&digest->bytes, entry_key(entry));
     value_write(&entry->value, false, &digest->bytes);
@@ -122,6 +123,7 @@ uint64_t keyspace_digest(struct keyspace *keyspace) {
     struct digest digest = {.bytes.resize = plain_resize};
     for (unsigned db = 0; db < DATABASES; db++) {
         uint64_t cursor = 0;
+        digest.db = db;
         do cursor = keyspace_scan(keyspace, db, cursor, digest_entry, &digest);
         while (cursor != 0);
     }
