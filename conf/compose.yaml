@@ -17,7 +17,7 @@ x-node: &node
     - |
       test -f bloomery.conf || cat > bloomery.conf <<END
       bind * -::*
-      protected-mode no
+      protected-mode private
       $${PRIMARY:+replicaof $$PRIMARY 6379}
       END
       exec bloomery bloomery.conf

@@ -42,11 +42,12 @@ class Network:
         self.hosts.append(Host(name))
         return name
 
-    def add_host(self, address):
+    def add_host(self, address=None):
         name, port = self._namespace(), f"port{len(self.hosts)}"
         veth = ("type", "veth", "peer", "name", "eth0", "netns", name)
         run("ip", "-n", self.switch, "link", "add", "name", port, "up", "master", "bridge0", *veth)
-        run("ip", "-n", name, "address", "add", f"{address}/24", "dev", "eth0")
+        if address:
+            run("ip", "-n", name, "address", "add", f"{address}/24", "dev", "eth0")
         for link in "lo", "eth0":
             run("ip", "-n", name, "link", "set", link, "up")
         return self.hosts[-1]
@@ -62,6 +63,13 @@ class Host:
         self.name = name
         self.enter = ("nsenter", f"--net=/run/netns/{name}")
         self.processes = []
+
+    def add_address(self, address):
+        """Also routes every other address to the bridge, so that hosts of any range can meet."""
+        options = ["nodad"] if ":" in address else []
+        run("ip", "-n", self.name, "address", "add", address, "dev", "eth0", *options)
+        family = "-6" if ":" in address else "-4"
+        run("ip", family, "-n", self.name, "route", "replace", "default", "dev", "eth0")
 
     def spawn(self, *command, log, **options):
         with open(log, "ab") as output:
