@@ -1,5 +1,7 @@
 #include "protocol/request.h"
 
+#include <stdio.h>
+
 enum {
     /* Requests after the first must end within this, so a batch stays in cache and re-parsing the
      * part of it that did not run is cheap. */
@@ -24,6 +26,12 @@ static enum step fail(const struct parser *parser, const char *why) {
     return STEP_BAD;
 }
 
+static const char *name_stray_byte(struct request_batch *batch, char byte) {
+    snprintf(batch->error_text, sizeof batch->error_text, "expected '$', got '%c'",
+             byte ? byte : ' ');
+    return batch->error_text;
+}
+
 /* Reads the digits of a length line. On STEP_DONE, *at is on the CRLF that ends it. */
 static inline enum step read_length(const char **at, const char *end, size_t *length) {
     const char *digit = *at;
@@ -45,7 +53,7 @@ static inline enum step read_length(const char **at, const char *end, size_t *le
 static inline enum step read_bulk(const struct parser *parser, const char *at, struct slice *bulk) {
     if (parser->end - at < 3) return STEP_INCOMPLETE;
     if (memcmp(at, "\r\n", 2) != 0) return fail(parser, "expected CRLF after a bulk string");
-    if (at[2] != '$') return fail(parser, "expected '$'");
+    if (at[2] != '$') return fail(parser, name_stray_byte(parser->batch, at[2]));
     at += 3;
     enum step step = read_length(&at, parser->end, &bulk->len);
     if (step == STEP_INCOMPLETE) return step;

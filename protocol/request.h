@@ -26,7 +26,8 @@ struct request_progress {
 struct request_batch {
     struct request requests[REQUEST_BATCH_SIZE];
     size_t count;
-    const char *error; /* Why what follows these requests can never parse, or NULL. */
+    const char *error;   /* Why what follows these requests can never parse, or NULL. */
+    char error_text[24]; /* Holds it, if it is no literal. */
     struct buffer arguments, unquoted;
 };
 

@@ -4,12 +4,14 @@
 #include "server/base/memory.h"
 #include "server/base/random.h"
 #include "server/commands/admin/info_sections.h"
+#include "server/commands/clients/pause.h"
 #include "server/commands/families.h"
 
 struct commands {
     struct admin admin;
     struct chunk_dumps dumps;
     struct pubsub pubsub;
+    struct pause pause;
     struct vitals vitals;
 };
 
@@ -42,6 +44,8 @@ static void register_families(struct commands *commands) {
         {&connection_commands, &commands->admin},
         {&identity_commands, &commands->admin},
         {&client_commands, &commands->admin},
+        {&tracking_commands, &commands->admin},
+        {&pause_commands, &commands->pause},
         {&introspection_commands, &commands->admin},
         {&info_commands, &commands->admin},
         {&slowlog_commands, &commands->admin},
@@ -58,7 +62,8 @@ struct commands *commands_open(const struct admin *admin) {
     commands->admin = *admin;
     commands->dumps.mem = memory_for_work();
     commands->dumps.stamp = random_u64();
-    pubsub_init(&commands->pubsub, config_settings(admin->config), &admin->metrics->traffic);
+    pubsub_init(&commands->pubsub, admin->monitors->limits);
+    pause_init(&commands->pause, admin->gates, admin->keyspace);
     vitals_start(&commands->vitals, &commands->admin, &commands->pubsub);
     register_families(commands);
     return commands;
@@ -66,7 +71,8 @@ struct commands *commands_open(const struct admin *admin) {
 
 void commands_tick(struct commands *commands) {
     vitals_sample(&commands->vitals);
-    pubsub_deliver_postponed(&commands->pubsub);
+    pause_tick(&commands->pause);
+    tracking_tick(commands->admin.tracking);
 }
 
 void commands_close(struct commands *commands) {

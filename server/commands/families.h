@@ -19,6 +19,10 @@ extern const struct command_family bloom_chunk_commands, counting_chunk_commands
 /* Its context is a struct pubsub. */
 extern const struct command_family pubsub_commands;
 
+/* Its context is a struct pause. */
+extern const struct command_family pause_commands;
+
 /* Their context is a struct admin. */
 extern const struct command_family connection_commands, identity_commands, client_commands,
-    introspection_commands, info_commands, slowlog_commands, acl_commands, config_commands;
+    tracking_commands, introspection_commands, info_commands, slowlog_commands, acl_commands,
+    config_commands;

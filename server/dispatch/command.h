@@ -109,6 +109,12 @@ static inline struct command_entry *call_entry(const struct call *call) {
     return CONTAINER_OF(call->command, struct command_entry, row);
 }
 
+/* How many of the call's first arguments cannot be a password. */
+static inline size_t call_public_arguments(const struct call *call) {
+    if (!(call->command->flags & CMD_SECRET)) return call->argc;
+    return call_entry(call)->parent ? 2 : 1;
+}
+
 static inline bool command_takes(const struct command *command, size_t argc) {
     return argc >= (size_t)command->min_argc &&
            (command->max_argc == 0 || argc <= (size_t)command->max_argc);

@@ -3,6 +3,7 @@
 #include "server/base/clock.h"
 #include "server/base/memory.h"
 #include "server/dispatch/metrics.h"
+#include "server/dispatch/pushes.h"
 #include "server/dispatch/state.h"
 
 static void on_timer_closed(uv_handle_t *timer) {
@@ -99,6 +100,7 @@ static void unblock(struct deferred_call *deferred) {
     struct session *session = deferred->call.session;
     end(deferred);
     session->flags &= ~(unsigned)(SESSION_BLOCKED | SESSION_OPEN_ENDED | SESSION_RETRYING);
+    pushes_flush(session);
     session_wake(session);
 }
 

@@ -6,8 +6,10 @@
 #include "server/dispatch/forecast.h"
 #include "server/dispatch/gates.h"
 #include "server/dispatch/metrics.h"
+#include "server/dispatch/monitors.h"
 #include "server/dispatch/permission.h"
 #include "server/dispatch/state.h"
+#include "server/dispatch/tracking.h"
 #include "server/dispatch/transaction.h"
 
 enum {
@@ -159,7 +161,15 @@ static bool is_out_of_memory(const struct buffer *out, size_t start) {
     return out->len > start + 4 && memcmp(out->data + start, "-OOM ", 5) == 0;
 }
 
+/* A script is shown before the commands that it calls, and EXEC after its own. */
+static void show(const struct call *call, bool has_run) {
+    struct monitors *monitors = call->dispatcher->parts.monitors;
+    bool is_script = call->command->keys.count_at > 0;
+    if (monitors_are_watching(monitors) && has_run != is_script) monitors_show(monitors, call);
+}
+
 static void execute(struct call *call) {
+    show(call, false);
     const struct buffer *out = &call->reply->out;
     size_t start = out->len;
     call->command->run(call);
@@ -172,6 +182,8 @@ static void execute(struct call *call) {
         }
     }
     count_calls(call, 1);
+    show(call, true);
+    if (call->session->tracker) tracking_note_call(call);
     if (start < out->len && out->data[start] == '-') {
         call_entry(call)->stats.failed++;
         count_error(call);
@@ -342,7 +354,8 @@ static size_t run_next(struct pipeline *pipeline, size_t at) {
         return session->flags & SESSION_RETRYING ? 0 : 1;
 
     struct slice items[REQUEST_BATCH_SIZE];
-    bool fusable = command->row.run_fused && !(session->flags & UNFUSABLE);
+    bool fusable = command->row.run_fused && !(session->flags & UNFUSABLE) && !session->tracker &&
+                   !monitors_are_watching(call->dispatcher->parts.monitors);
     size_t count = fusable ? gather_run(pipeline, at, items) : 1;
     if (command->row.prefetch && count < LONG_RUN && at >= pipeline->prefetched)
         prefetch_from(pipeline, at);
@@ -372,14 +385,17 @@ size_t dispatcher_run(struct dispatcher *dispatcher, struct session *session,
     struct buffer *out = &session->reply.out;
     int64_t deadline_us = pipeline.now_us + TIME_SHARE_US;
     size_t output_limit = out->len + OUTPUT_SHARE, done = 0;
+    session->flags |= SESSION_RUNNING;
     do {
         size_t start = out->len;
         unsigned skipping = session->flags & SESSION_SKIP_NEXT;
         done += requests[done].argc > 0 ? run_next(&pipeline, done) : 1;
-        if (skipping || (session->flags & SESSION_SILENT)) out->len = start;
+        if (session->flags & (skipping | SESSION_SILENT)) out->len = start;
+        if (!(session->flags & SESSION_BLOCKED)) pushes_flush(session);
         if (!(session->flags & SESSION_RETRYING))
             session->flags &= ~(skipping | SESSION_SOUGHT_ROOM);
     } while (done < count && !(session->flags & HALTED) && !out->failed &&
              out->len < output_limit && pipeline.now_us < deadline_us);
+    session->flags &= ~(unsigned)SESSION_RUNNING;
     return done;
 }

@@ -13,6 +13,7 @@ struct dispatcher_needs {
     struct gates *gates;
     struct acl *acl;
     struct metrics *metrics;
+    struct monitors *monitors;
     struct jobs *jobs;
 };
 

@@ -47,8 +47,7 @@ static void encode_argument(struct reply *out, struct slice argument) {
 
 static void encode_arguments(struct reply *out, const struct call *call) {
     bool is_cut = call->argc > SHOWN_ARGUMENTS;
-    size_t shown = is_cut ? SHOWN_ARGUMENTS - 1 : call->argc, public = shown;
-    if (call->command->flags & CMD_SECRET) public = strchr(call->command->name, '|') ? 2 : 1;
+    size_t shown = is_cut ? SHOWN_ARGUMENTS - 1 : call->argc, public = call_public_arguments(call);
     reply_array(out, shown + is_cut);
     for (size_t i = 0; i < shown; i++)
         encode_argument(out, i < public ? call->argv[i] : SLICE("(redacted)"));

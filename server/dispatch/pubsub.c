@@ -24,11 +24,10 @@ struct subscriptions {
     struct session_observer observer;
     struct session *session;
     struct pubsub *pubsub;
-    struct list link, postponed_link;
+    struct list link;
     struct table by_topic;
     struct list memberships[TOPIC_KINDS];
     size_t counts[TOPIC_KINDS];
-    struct reply postponed;
 };
 
 static struct slice name_of(const struct topic *topic) {
@@ -70,9 +69,7 @@ void pubsub_forget(struct session *session) {
             leave(CONTAINER_OF(link, struct membership, in_owner));
     list_remove(&owner->observer.link);
     list_remove(&owner->link);
-    list_remove(&owner->postponed_link);
     table_release(&owner->by_topic);
-    buffer_release(&owner->postponed.out);
     memory_free(owner);
     session->subscriptions = NULL;
 }
@@ -81,14 +78,11 @@ static void on_closed(struct session_observer *observer) {
     pubsub_forget(CONTAINER_OF(observer, struct subscriptions, observer)->session);
 }
 
-void pubsub_init(struct pubsub *pubsub, const struct settings *settings,
-                 struct traffic_stats *traffic) {
-    pubsub->settings = settings;
-    pubsub->traffic = traffic;
+void pubsub_init(struct pubsub *pubsub, struct push_limits limits) {
+    pubsub->limits = limits;
     for (int kind = 0; kind < TOPIC_KINDS; kind++)
         table_init(&pubsub->topics[kind], offsetof(struct topic, name));
     list_init(&pubsub->subscribers);
-    list_init(&pubsub->postponed);
 }
 
 void pubsub_release(struct pubsub *pubsub) {
@@ -104,10 +98,8 @@ static struct subscriptions *subscriptions_of(struct pubsub *pubsub, struct sess
     owner->observer.closed = on_closed;
     owner->session = session;
     owner->pubsub = pubsub;
-    owner->postponed.out = EMPTY_BUFFER;
     table_init(&owner->by_topic, offsetof(struct membership, topic));
     for (int kind = 0; kind < TOPIC_KINDS; kind++) list_init(&owner->memberships[kind]);
-    list_init(&owner->postponed_link);
     list_append(&pubsub->subscribers, &owner->link);
     list_append(&session->observers, &owner->observer.link);
     return session->subscriptions = owner;
@@ -179,41 +171,20 @@ bool pubsub_all_pass(const struct session *session, topic_test *test, const void
 
 struct publication {
     struct slice channel, message;
-    const struct session *replying;
     size_t receivers;
 };
 
-/* Checked before each copy, since one script can publish without end between two turns. The
- * `copies` made so far count too, because many small ones add up. */
-static bool has_room(const struct subscriptions *owner, size_t size, size_t copies) {
-    const struct pubsub *pubsub = owner->pubsub;
-    const struct session *session = owner->session;
-    size_t limit = (size_t)pubsub->settings->client_output_buffer_limit[CLIENT_PUBSUB].hard;
-    size += owner->postponed.out.len + (session->host ? session->host->unsent(session) : 0);
-    if ((limit == 0 || size <= limit) && !memory_is_overdrawn(size * (copies + 1))) return true;
-    pubsub->traffic->output_limit_closes++;
-    return false;
-}
-
 static void deliver(struct subscriptions *owner, const struct topic *topic,
                     struct publication *publication) {
-    struct session *session = owner->session;
-    if (session->flags & (SESSION_KILLED | SESSION_CLOSING)) return;
-    if (!has_room(owner, publication->message.len, publication->receivers)) {
-        session_kill(session);
-        return;
-    }
-    if (session == publication->replying && list_is_empty(&owner->postponed_link))
-        list_append(&owner->pubsub->postponed, &owner->postponed_link);
-    owner->postponed.version = session->reply.version;
-    struct reply *out = list_is_empty(&owner->postponed_link) ? &session->reply : &owner->postponed;
+    struct reply *out = pushes_begin(&owner->pubsub->limits, owner->session,
+                                     publication->message.len, publication->receivers);
+    if (!out) return;
     bool by_pattern = topic->kind == TOPIC_PATTERN;
     reply_push(out, 3 + by_pattern);
     reply_string(out, by_pattern ? "pmessage" : "message");
     if (by_pattern) reply_bulk(out, name_of(topic));
     reply_bulk(out, publication->channel);
     reply_bulk(out, publication->message);
-    session_wake(session);
     publication->receivers++;
 }
 
@@ -229,25 +200,10 @@ static void try_pattern(void *context, struct table_node *node) {
         deliver_to_members(topic, publication);
 }
 
-size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message,
-                      const struct session *replying) {
-    struct publication publication = {channel, message, replying, 0};
+size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message) {
+    struct publication publication = {channel, message, 0};
     const struct topic *topic = find_topic(pubsub, TOPIC_CHANNEL, channel);
     if (topic) deliver_to_members(topic, &publication);
     table_for_each(&pubsub->topics[TOPIC_PATTERN], try_pattern, &publication);
     return publication.receivers;
-}
-
-void pubsub_deliver_postponed(struct pubsub *pubsub) {
-    LIST_FOR_EACH(link, &pubsub->postponed) {
-        struct subscriptions *owner = CONTAINER_OF(link, struct subscriptions, postponed_link);
-        struct buffer *waiting = &owner->postponed.out;
-        if (waiting->failed)
-            session_kill(owner->session);
-        else
-            buffer_append(&owner->session->reply.out, waiting->data, waiting->len);
-        buffer_release(waiting);
-        list_remove(link);
-        session_wake(owner->session);
-    }
 }

@@ -1,7 +1,7 @@
 /* server/dispatch/pubsub.h: who listens to what, on this server alone. */
 #pragma once
 
-#include "server/dispatch/metrics.h"
+#include "server/dispatch/pushes.h"
 
 enum topic_kind { TOPIC_CHANNEL, TOPIC_PATTERN, TOPIC_KINDS };
 
@@ -9,14 +9,12 @@ enum topic_kind { TOPIC_CHANNEL, TOPIC_PATTERN, TOPIC_KINDS };
 enum { PUBSUB_MAX_NAME = 1024, PUBSUB_MAX_PATTERNS = 1024 };
 
 struct pubsub {
-    const struct settings *settings;
-    struct traffic_stats *traffic;
+    struct push_limits limits;
     struct table topics[TOPIC_KINDS]; /* Keyed by name. */
-    struct list subscribers, postponed;
+    struct list subscribers;
 };
 
-void pubsub_init(struct pubsub *pubsub, const struct settings *settings,
-                 struct traffic_stats *traffic);
+void pubsub_init(struct pubsub *pubsub, struct push_limits limits);
 void pubsub_release(struct pubsub *pubsub);
 
 enum subscribe_status { SUBSCRIBE_OK, SUBSCRIBE_NO_MEMORY, SUBSCRIBE_TOO_MANY };
@@ -35,9 +33,5 @@ size_t pubsub_listeners(const struct pubsub *pubsub, struct slice channel);
 typedef bool topic_test(const void *context, struct slice name, enum topic_kind kind);
 bool pubsub_all_pass(const struct session *session, topic_test *test, const void *context);
 
-/* Returns how many got it. `replying`, if not NULL, is in the middle of a reply, so its copy waits
- * for pubsub_deliver_postponed. */
-size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message,
-                      const struct session *replying);
-/* Never call it from inside a command, whose reply may be the unfinished one. */
-void pubsub_deliver_postponed(struct pubsub *pubsub);
+/* Returns how many got it. */
+size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message);

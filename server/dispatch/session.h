@@ -19,7 +19,9 @@ enum session_flag {
     /* Blocked, perhaps for ever, so its socket is watched in case the client leaves. */
     SESSION_OPEN_ENDED = 1 << 9,
     SESSION_RETRYING = 1 << 10,    /* Blocked before its request ran, which it will offer again. */
-    SESSION_SOUGHT_ROOM = 1 << 20, /* Its request has waited for eviction once already. */
+    SESSION_SOUGHT_ROOM = 1 << 11, /* Its request has waited for eviction once already. */
+    SESSION_RUNNING = 1 << 12,     /* The dispatcher is running its requests now. */
+    SESSION_MONITOR = 1 << 13,
 };
 
 struct session;
@@ -44,13 +46,15 @@ struct session_observer {
 enum { ADDRESS_TEXT_SIZE = 64 };
 
 struct session {
-    struct reply reply; /* Outside the session's own command, follow a write with session_wake. */
+    struct reply reply;  /* Only its own calls write here; others go through pushes.h. */
+    struct reply pushes; /* Those that wait for the end of a reply. */
     unsigned db, flags;
     struct acl_user *user; /* NULL until it has authenticated. */
     /* Its replies wait until the journal has acknowledged this offset, and WAIT waits for it. */
     uint64_t write_offset;
     const struct filter_defaults *filter_defaults; /* The settings', unless replaced. */
     struct transaction *transaction;               /* NULL until MULTI or WATCH. */
+    struct tracker *tracker;                       /* NULL unless CLIENT TRACKING is on. */
     struct subscriptions *subscriptions;           /* For pub/sub's own use. */
 
     uint64_t id;

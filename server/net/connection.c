@@ -384,8 +384,8 @@ void connection_review(struct connection *connection) {
     if (idle_ms >= IDLE_MS) release_empty_buffers(connection);
 
     int64_t timeout = connection->pool->server.settings->timeout;
-    bool waits_on_us =
-        (session->flags & (SESSION_BLOCKED | SESSION_SUBSCRIBED | SESSION_REPLICA)) ||
-        !list_is_empty(&connection->in_held);
+    bool waits_on_us = (session->flags & (SESSION_BLOCKED | SESSION_SUBSCRIBED | SESSION_REPLICA |
+                                          SESSION_MONITOR)) ||
+                       !list_is_empty(&connection->in_held);
     if (timeout > 0 && idle_ms > timeout * 1000 && !waits_on_us) session_kill(session);
 }

@@ -8,6 +8,9 @@ bool core_open(struct core *core, uv_loop_t *loop, struct config *config) {
     metrics_init(&core->metrics);
     core->keyspace =
         keyspace_create((unsigned)core->settings->databases, &core->journal, value_type_by_id);
+    struct push_limits limits = {core->settings, &core->metrics.traffic};
+    monitors_init(&core->monitors, limits);
+    tracking_init(&core->tracking, core->keyspace, limits);
     core->acl = acl_create(core->settings, permission_vocabulary(&core->registry));
     if (!core->keyspace || !core->acl) return false;
     sessions_init(&core->sessions, core->settings, core->keyspace, core->acl);
@@ -18,6 +21,7 @@ bool core_open(struct core *core, uv_loop_t *loop, struct config *config) {
                                      .gates = &core->gates,
                                      .acl = core->acl,
                                      .metrics = &core->metrics,
+                                     .monitors = &core->monitors,
                                      .jobs = &core->jobs};
     core->dispatcher = dispatcher_create(&needs);
     struct admin admin = {.config = core->config,
@@ -26,7 +30,9 @@ bool core_open(struct core *core, uv_loop_t *loop, struct config *config) {
                           .gates = &core->gates,
                           .sessions = &core->sessions,
                           .acl = core->acl,
-                          .metrics = &core->metrics};
+                          .metrics = &core->metrics,
+                          .monitors = &core->monitors,
+                          .tracking = &core->tracking};
     core->commands = commands_open(&admin);
     return core->dispatcher && core->commands;
 }
@@ -38,6 +44,7 @@ void core_stop(struct core *core) {
 void core_release(struct core *core) {
     commands_close(core->commands);
     dispatcher_destroy(core->dispatcher);
+    tracking_release(&core->tracking);
     metrics_release(&core->metrics);
     acl_destroy(core->acl);
     keyspace_destroy(core->keyspace);

@@ -22,6 +22,8 @@ struct core {
     struct gates gates;
     struct metrics metrics;
     struct sessions sessions;
+    struct monitors monitors;
+    struct tracking tracking;
     struct dispatcher *dispatcher;
     struct commands *commands;
 };

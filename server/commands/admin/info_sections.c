@@ -85,6 +85,7 @@ static void write_clients(void *context, struct buffer *out) {
     write_number(out, "client_recent_max_input_buffer", most_unread);
     write_number(out, "client_recent_max_output_buffer", most_unsent);
     write_number(out, "blocked_clients", count_sessions(admin, SESSION_BLOCKED));
+    write_number(out, "tracking_clients", admin->tracking->by_id.count);
     write_number(out, "pubsub_clients", count_sessions(admin, SESSION_SUBSCRIBED));
 }
 
@@ -137,6 +138,7 @@ static void write_stats(void *context, struct buffer *out) {
     write_number(out, "keyspace_misses", keys->misses);
     write_number(out, "pubsub_channels", vitals->pubsub->topics[TOPIC_CHANNEL].count);
     write_number(out, "pubsub_patterns", vitals->pubsub->topics[TOPIC_PATTERN].count);
+    write_number(out, "tracking_total_keys", vitals->admin->tracking->keys.count);
     write_number(out, "total_error_replies", traffic->error_replies);
     write_number(out, "client_query_buffer_limit_disconnections", traffic->input_limit_closes);
     write_number(out, "client_output_buffer_limit_disconnections", traffic->output_limit_closes);

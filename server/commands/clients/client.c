@@ -202,7 +202,7 @@ static void cmd_setinfo(struct call *call) {
 static void cmd_reply(struct call *call) {
     unsigned *flags = &call->session->flags;
     if (slice_is(call->argv[2], "on")) {
-        *flags &= ~(unsigned)SESSION_SILENT;
+        *flags &= ~(unsigned)(SESSION_SILENT | SESSION_SKIP_NEXT);
         reply_ok(call->reply);
     } else if (slice_is(call->argv[2], "off")) {
         *flags |= SESSION_SILENT;

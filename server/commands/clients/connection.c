@@ -40,6 +40,8 @@ static void cmd_reset(struct call *call) {
     }
     transaction_reset(session, call->keyspace);
     pubsub_forget(session);
+    tracking_stop(session);
+    monitors_leave(admin_of(call)->monitors, session);
     client_set_label(call, &session->name, SLICE(""));
     session->flags &= ~(unsigned)SESSION_SILENT;
     session->db = 0;
@@ -171,7 +173,19 @@ static void cmd_time(struct call *call) {
     reply_bulk(call->reply, slice_from_integer(digits, now_us % 1000000));
 }
 
+static void cmd_monitor(struct call *call) {
+    if (call->origin)
+        reply_error(call->reply, "ERR MONITOR isn't allowed for DENY BLOCKING client");
+    else if ((call->session->flags & SESSION_MONITOR) ||
+             monitors_join(admin_of(call)->monitors, call->session))
+        reply_ok(call->reply);
+    else
+        call_fail_memory(call);
+}
+
 static const struct command identity_rows[] = {
+    {"monitor", cmd_monitor, 1, 1, OPERATOR_ONLY,
+     .summary = "Shows every command as it runs, without passwords."},
     {"time", cmd_time, 1, 1, CMD_FAST, .summary = "Gives the time, in seconds and microseconds."},
     {"module|list", cmd_module_list, 2, 2, OPERATOR_ONLY,
      .summary = "Names bf, whose commands are built in."},

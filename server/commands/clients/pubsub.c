@@ -9,19 +9,27 @@ static bool check_name(struct call *call, size_t index) {
     return false;
 }
 
+/* A confirmation is a push, so it is sent even where replies are not. */
+static struct reply *confirmations_of(const struct call *call) {
+    struct session *session = call->session;
+    if (!(session->flags & (SESSION_SILENT | SESSION_SKIP_NEXT))) return call->reply;
+    session->pushes.version = call->reply->version;
+    return &session->pushes;
+}
+
 /* A confirmation is the command's name, the topic's, and then the count. */
 static void begin_confirmation(struct call *call, const struct slice *name) {
-    reply_push(call->reply, 3);
-    reply_string(call->reply, call->command->name);
+    reply_push(confirmations_of(call), 3);
+    reply_string(confirmations_of(call), call->command->name);
     if (name)
-        reply_bulk(call->reply, *name);
+        reply_bulk(confirmations_of(call), *name);
     else
-        reply_null(call->reply);
+        reply_null(confirmations_of(call));
 }
 
 static void end_confirmation(struct call *call) {
-    reply_integer(call->reply, (int64_t)(pubsub_count(call->session, TOPIC_CHANNEL) +
-                                         pubsub_count(call->session, TOPIC_PATTERN)));
+    reply_integer(confirmations_of(call), (int64_t)(pubsub_count(call->session, TOPIC_CHANNEL) +
+                                                    pubsub_count(call->session, TOPIC_PATTERN)));
 }
 
 static void cmd_subscribe(struct call *call) {
@@ -65,8 +73,8 @@ static void cmd_publish(struct call *call) {
         return;
     }
     if (!check_name(call, 1)) return;
-    reply_integer(call->reply, (int64_t)pubsub_publish(call->context, call->argv[1], call->argv[2],
-                                                       call->origin ? call->session : NULL));
+    reply_integer(call->reply,
+                  (int64_t)pubsub_publish(call->context, call->argv[1], call->argv[2]));
 }
 
 struct listing {
@@ -106,8 +114,7 @@ static void cmd_numpat(struct call *call) {
     reply_integer(call->reply, (int64_t)pubsub->topics[TOPIC_PATTERN].count);
 }
 
-/* These reply once for each name, which a transaction's array has no room for. */
-enum { SUBSCRIBING = CMD_NO_SCRIPT | CMD_NO_MULTI | CMD_WHILE_SUBSCRIBED };
+enum { SUBSCRIBING = CMD_NO_SCRIPT | CMD_WHILE_SUBSCRIBED };
 
 static const struct command commands[] = {
     {"subscribe", cmd_subscribe, 2, 0, SUBSCRIBING, .variant = TOPIC_CHANNEL,

@@ -2,7 +2,10 @@ module clients
 
 go 1.26.0
 
-require github.com/redis/go-redis/v9 v9.24.1
+require (
+	github.com/redis/go-redis/v9 v9.24.1
+	github.com/redis/rueidis v1.0.80
+)
 
 require (
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect

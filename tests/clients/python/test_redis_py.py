@@ -6,6 +6,7 @@ import unittest
 
 import redis
 import redis.asyncio
+from redis.cache import CacheConfig
 
 ADDRESS = {"host": "127.0.0.1", "port": int(os.environ["CLIENTS_PORT"])}
 IDS = [f"id{i}" for i in range(300)]
@@ -86,3 +87,20 @@ class Defaults(unittest.TestCase):
 
 class Resp2(Defaults):
     options = {"protocol": 2}
+
+
+class WithItsCache(unittest.TestCase):
+    def test_a_change_reaches_the_cache(self):
+        reader = redis.Redis(**ADDRESS, protocol=3, cache_config=CacheConfig())
+        writer = redis.Redis(**ADDRESS)
+        self.addCleanup(reader.close)
+        self.addCleanup(writer.close)
+        writer.set("page", "old")
+        writer.config_resetstat()
+        self.assertEqual([reader.get("page") for _ in range(3)], [b"old"] * 3)
+        self.assertEqual(writer.info("commandstats")["cmdstat_get"]["calls"], 1)
+
+        writer.set("page", "new")
+        reader.ping()  # The invalidation is ahead of this reply.
+        self.assertEqual(reader.get("page"), b"new")
+        self.assertEqual([reader.bf().add("seen", "a"), reader.bf().exists("seen", "a")], [1, 1])
