@@ -14,6 +14,7 @@ struct connection {
     struct reply queued;
     int db; /* As the user named it, or NO_DB. */
     bool broken;
+    bool may_not_ask_type; /* The user has been refused TYPE. */
 };
 
 struct request_words {

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "cli/kinds.h"
 #include "cli/outcome.h"
 #include "server/base/random.h"
 
@@ -11,6 +12,22 @@
 bool draft_name(struct buffer *draft, const char *real_name) {
     buffer_printf(draft, "%s.draft-%08" PRIx32, real_name, (uint32_t)random_u64());
     return !draft->failed || fail_memory();
+}
+
+bool draft_is_allowed(struct connection *connection, const struct buffer *draft, bool *allowed) {
+    struct slice name = buffer_slice(draft);
+    const struct request_words trials[] = {
+        WORDS(SLICE("EXPIRE"), name, SLICE(LIFE_SECONDS)), WORDS(SLICE("PERSIST"), name),
+        WORDS(SLICE("RENAMENX"), name, name), WORDS(SLICE("DEL"), name)};
+    *allowed = true;
+    for (size_t i = 0; *allowed && i < sizeof trials / sizeof *trials; i++) {
+        connection_queue(connection, trials[i]);
+        redisReply *reply = connection_receive(connection);
+        if (!reply) return false;
+        *allowed = !reply_says_forbidden(reply);
+        freeReplyObject(reply);
+    }
+    return true;
 }
 
 bool draft_keep(struct connection *connection, const struct buffer *draft) {

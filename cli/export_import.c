@@ -97,7 +97,7 @@ static bool download_to_file(struct transfer *transfer) {
     if (!draft_name(&transfer->draft, path)) return false;
     FILE *stream = direct ? fopen(path, "wb") : fopen(transfer->draft.data, "wbx");
     if (!stream) return cannot_write(transfer);
-    if (exists && !direct) fchmod(fileno(stream), old.st_mode & ACCESSPERMS);
+    if (exists && !direct) fchmod(fileno(stream), old.st_mode & 0777);
     bool saved = download(transfer, stream);
     if (saved && !direct && (fsync(fileno(stream)) != 0 || rename(transfer->draft.data, path) != 0))
         saved = cannot_write(transfer);

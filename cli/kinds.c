@@ -19,10 +19,38 @@ const struct kind *kind_by_type(const char *type) {
     return NULL;
 }
 
+static bool is_error(const redisReply *reply, const char *start) {
+    return reply->type == REDIS_REPLY_ERROR && strncmp(reply->str, start, strlen(start)) == 0;
+}
+
+/* An application's user often has one kind's commands and nothing else, not even TYPE. */
+static bool kind_by_stats(struct connection *connection, const char *key, const struct kind **out) {
+    *out = NULL;
+    for (const struct kind *kind = kinds; kind < kinds + KINDS; kind++) {
+        connection_queue(connection, WORDS(slice_of(kind->stats), slice_of(key)));
+        redisReply *reply = connection_receive(connection);
+        if (!reply) return false;
+        if (reply->type == REDIS_REPLY_ARRAY) *out = kind;
+        bool is_known = *out || is_error(reply, "ERR not found");
+        bool may_go_on = is_known || is_error(reply, "WRONGTYPE ") || reply_says_forbidden(reply) ||
+                         connection_reject(reply);
+        freeReplyObject(reply);
+        if (is_known || !may_go_on) return is_known;
+    }
+    return fail(EXIT_FAILED, "NOPERM: '%s' is not a filter that this user may use", key);
+}
+
 bool kind_of_key(struct connection *connection, const char *key, const struct kind **out) {
-    redisReply *type =
-        connection_call(connection, REDIS_REPLY_STATUS, WORDS(SLICE("TYPE"), slice_of(key)));
+    if (connection->may_not_ask_type) return kind_by_stats(connection, key, out);
+    connection_queue(connection, WORDS(SLICE("TYPE"), slice_of(key)));
+    redisReply *type = connection_receive(connection);
     if (!type) return false;
+    if (type->type != REDIS_REPLY_STATUS) {
+        connection->may_not_ask_type = reply_says_forbidden(type);
+        if (!connection->may_not_ask_type) connection_reject(type);
+        freeReplyObject(type);
+        return connection->may_not_ask_type && kind_by_stats(connection, key, out);
+    }
     *out = kind_by_type(type->str);
     bool fits = *out || strcmp(type->str, "none") == 0 ||
                 fail(EXIT_FAILED, "'%s' holds a %s, not a filter", key, type->str);
@@ -59,6 +87,9 @@ uint64_t stats_integer(const redisReply *stats, const char *field) {
 }
 
 bool reply_says_incomplete(const redisReply *reply) {
-    static const char code[] = "INCOMPLETE ";
-    return reply->type == REDIS_REPLY_ERROR && strncmp(reply->str, code, sizeof code - 1) == 0;
+    return is_error(reply, "INCOMPLETE ");
+}
+
+bool reply_says_forbidden(const redisReply *reply) {
+    return is_error(reply, "NOPERM ");
 }

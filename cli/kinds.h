@@ -28,3 +28,5 @@ uint64_t stats_integer(const redisReply *stats, const char *field);
 
 /* Whether this is the error of a filter that may lack items. */
 bool reply_says_incomplete(const redisReply *reply);
+/* Whether the user lacks the right to the command or to its key. */
+bool reply_says_forbidden(const redisReply *reply);

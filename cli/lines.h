@@ -1,44 +1,33 @@
-/* cli/lines.h: items from text, one a line, in batches and in constant memory.
+/* cli/lines.h: text from a source, one line at a time, in constant memory.
  *
- * LF, CRLF and CR all end a line. Byte-order marks and blank lines are dropped; the rest of a line
- * is the item, byte for byte. Every failure is reported here. */
+ * LF, CRLF and CR all end a line, and byte-order marks are dropped. Text that is not in UTF-8 or
+ * another superset of ASCII is refused. Every failure is reported here. */
 #pragma once
 
-#include <stdio.h>
-#include <sys/types.h>
-
+#include "cli/source.h"
 #include "protocol/slice.h"
 
-enum { LINES_BATCH = 8192, LINES_LONGEST = 1 << 20 };
+enum { LINES_LONGEST = 1 << 20 };
 
+/* It starts zeroed but for `source`, which it borrows. */
 struct lines {
-    /* The latest batch, borrowed until the next call. */
-    struct slice items[LINES_BATCH];
-    size_t count;
-    uint64_t total; /* Items so far, that batch included. */
-    uint64_t blank;
-
-    const char *name;
-    int fd;
-    pid_t command; /* 0 unless one is running. */
-    bool trim, at_end, after_cr;
-    uint64_t line, padded, not_utf8;
+    struct source *source;
+    uint64_t number;   /* Of the latest line. */
+    bool is_ascii;     /* The latest line. */
+    bool has_line_end; /* The latest line. */
+    bool at_end, after_cr;
     size_t begin, end;
     char bytes[LINES_LONGEST + 1];
 };
 
-/* Standard input for NULL or "-". Both give NULL on failure. */
-struct lines *lines_open(const char *path, bool trim);
-/* From the output of a command for bash. The input ends well only if every part of it succeeds. */
-struct lines *lines_run(const char *command, bool trim);
-void lines_close(struct lines *lines); /* Accepts NULL. */
+enum lines_status { LINE_TAKEN, LINES_USED_UP, LINES_FAILED };
 
-/* Moves to the next batch, which is empty at the end. It never waits for more input while it has
- * a whole line to give. */
-bool lines_next(struct lines *lines);
-
-/* Before the first batch: reads through a regular file, which also finds any fault in it, and goes
- * back. Other input, which can be read only once, counts as 0. */
-bool lines_survey(struct lines *lines, uint64_t *count);
-/* Tells the user of lines that may not be the items they meant. */
-void lines_warn(const struct lines *lines);
+/* Takes a line from what has been read, without waiting. It is borrowed until lines_make_room. */
+enum lines_status lines_take(struct lines *lines, struct slice *line);
+/* Forgets the lines that have been taken. */
+void lines_make_room(struct lines *lines);
+/* Waits for more, once the lines are used up and `at_end` is not set. If there is no room, the line
+ * is too long. */
+bool lines_refill(struct lines *lines);
+/* Goes back to the start of a source that allows it. */
+bool lines_rewind(struct lines *lines);

@@ -1,10 +1,11 @@
 /* bloomery-tool load. */
 #include <strings.h>
 
+#include "cli/amounts.h"
 #include "cli/draft.h"
+#include "cli/input.h"
 #include "cli/json.h"
 #include "cli/kinds.h"
-#include "cli/lines.h"
 #include "cli/outcome.h"
 #include "cli/progress.h"
 #include "cli/subcommands.h"
@@ -22,19 +23,19 @@ struct load {
     const struct kind *kind; /* These three are zero unless the user gave them. */
     uint64_t capacity;
     double rate;
-    bool rebuild, created;
+    bool rebuild, created, drafted;
     struct buffer draft; /* A new filter's name until it is whole. */
     int64_t draft_kept_us;
     struct label token; /* A rebuild's. */
     struct connection connection;
-    struct lines *lines;
+    struct input *input;
     uint64_t expected; /* Items in the input, or 0 if that is not known. */
     uint64_t stored, added;
 };
 
 /* The key that takes the items. */
 static const char *target(const struct load *load) {
-    return load->created ? load->draft.data : load->key;
+    return load->drafted ? load->draft.data : load->key;
 }
 
 static bool parse_kind(const char *name, const struct kind **out) {
@@ -48,13 +49,15 @@ static bool read_options(struct load *load) {
     if (given[OPTION_EXEC] && options_operand(load->options, 1))
         return fail(EXIT_USAGE, "give either a file or --exec, not both");
     if (given[OPTION_FORCE] && !load->rebuild) return fail(EXIT_USAGE, "--force needs --rebuild");
-    return (!given[OPTION_KIND] || parse_kind(given[OPTION_KIND], &load->kind)) &&
+    return input_check_options(load->options) &&
+           (!given[OPTION_KIND] || parse_kind(given[OPTION_KIND], &load->kind)) &&
            (!given[OPTION_CAPACITY] ||
-            text_parse_capacity(given[OPTION_CAPACITY], &load->capacity)) &&
-           (!given[OPTION_RATE] || text_parse_rate(given[OPTION_RATE], &load->rate));
+            amount_parse_capacity(given[OPTION_CAPACITY], &load->capacity)) &&
+           (!given[OPTION_RATE] || amount_parse_rate(given[OPTION_RATE], &load->rate));
 }
 
 static bool keep_draft(struct load *load) {
+    if (!load->drafted) return true;
     int64_t now_us = clock_steady_us();
     if (load->draft_kept_us && now_us - load->draft_kept_us < DRAFT_RENEWAL_US) return true;
     load->draft_kept_us = now_us;
@@ -62,7 +65,12 @@ static bool keep_draft(struct load *load) {
 }
 
 static bool create(struct load *load) {
-    if (!draft_name(&load->draft, load->key)) return false;
+    if (!draft_name(&load->draft, load->key) ||
+        !draft_is_allowed(&load->connection, &load->draft, &load->drafted))
+        return false;
+    if (!load->drafted)
+        notify("warning: this user may not rename a draft, so '%s' is in use while it fills",
+               load->key);
     load->created = true;
     if (!load->kind) load->kind = &kinds[BLOOMERY_BLOOM];
     if (!load->capacity) load->capacity = load->expected ? load->expected : UNCOUNTED_CAPACITY;
@@ -142,7 +150,7 @@ static bool start_rebuild(struct load *load) {
 /* A refusal is an error, a reply that ends early, or a cuckoo filter's -1. */
 static bool tally(struct load *load, const redisReply *reply) {
     if (reply_says_incomplete(reply)) { /* It took them all, but cannot say which were new. */
-        load->stored += load->lines->count;
+        load->stored += load->input->count;
         return true;
     }
     if (reply->type != REDIS_REPLY_ARRAY) return connection_reject(reply);
@@ -157,22 +165,22 @@ static bool tally(struct load *load, const redisReply *reply) {
         }
     }
     if (refusal && refusal->type != REDIS_REPLY_INTEGER) return connection_reject(refusal);
-    return load->stored == load->lines->total || fail(EXIT_FAILED, "the filter is full");
+    return load->stored == load->input->total || fail(EXIT_FAILED, "the filter is full");
 }
 
 static bool send_to_replacement(struct load *load) {
-    connection_queue_items(&load->connection, STEP_WORDS(load, SLICE("ADD")), load->lines->items,
-                           load->lines->count);
+    connection_queue_items(&load->connection, STEP_WORDS(load, SLICE("ADD")), load->input->items,
+                           load->input->count);
     redisReply *reply = connection_expect(&load->connection, REDIS_REPLY_INTEGER);
     if (!reply) return false;
-    load->stored += load->lines->count;
+    load->stored += load->input->count;
     load->added += (uint64_t)reply->integer;
     freeReplyObject(reply);
     return true;
 }
 
 static bool send_to_filter(struct load *load) {
-    if (load->created && !keep_draft(load)) return false;
+    if (!keep_draft(load)) return false;
     struct request_words words = WORDS(slice_of(load->kind->insert), slice_of(target(load)),
                                        SLICE("NOCREATE"), SLICE("ITEMS"));
     if (load->kind == &kinds[BLOOMERY_COUNTING]) {
@@ -180,7 +188,7 @@ static bool send_to_filter(struct load *load) {
         if (!kind_of_filter(&load->connection, target(load))) return false;
         words.argc = 2;
     }
-    connection_queue_items(&load->connection, words, load->lines->items, load->lines->count);
+    connection_queue_items(&load->connection, words, load->input->items, load->input->count);
     redisReply *reply = connection_receive(&load->connection);
     bool taken = reply && tally(load, reply);
     freeReplyObject(reply);
@@ -188,11 +196,9 @@ static bool send_to_filter(struct load *load) {
 }
 
 static bool send_all(struct load *load) {
-    const char *const *given = load->options->values;
-    if (!load->lines && !(load->lines = lines_run(given[OPTION_EXEC], given[OPTION_TRIM])))
-        return false;
-    while (lines_next(load->lines)) {
-        if (load->lines->count == 0) return true;
+    if (!load->input && !(load->input = input_open(load->options))) return false;
+    while (input_next(load->input)) {
+        if (load->input->count == 0) return true;
         if (!(load->rebuild ? send_to_replacement(load) : send_to_filter(load))) break;
         progress_show(load->stored, load->expected);
     }
@@ -253,7 +259,7 @@ static bool add(struct load *load) {
 
 static void report(const struct load *load, double seconds) {
     progress_erase();
-    lines_warn(load->lines);
+    input_warn(load->input);
     if (!load->options->values[OPTION_JSON]) {
         printf("%s the %s filter ",
                load->rebuild   ? "Rebuilt"
@@ -272,17 +278,16 @@ static void report(const struct load *load, double seconds) {
     json_bool(&json, "rebuilt", load->rebuild);
     json_integer(&json, "items", load->stored);
     json_integer(&json, "added", load->added);
-    json_integer(&json, "blank_lines", load->lines->blank);
+    json_integer(&json, "blank_lines", load->input->blank);
     json_double(&json, "seconds", seconds);
     json_close(&json, '}');
 }
 
 /* A command is not started until the filter is ready for it. */
 static bool open_file(struct load *load) {
-    const char *const *given = load->options->values;
-    if (given[OPTION_EXEC]) return true;
-    load->lines = lines_open(options_operand(load->options, 1), given[OPTION_TRIM]);
-    return load->lines && lines_survey(load->lines, &load->expected);
+    if (load->options->values[OPTION_EXEC]) return true;
+    load->input = input_open(load->options);
+    return load->input && input_survey(load->input, &load->expected);
 }
 
 void run_load(const struct options *options) {
@@ -294,10 +299,10 @@ void run_load(const struct options *options) {
     if (read_options(&load) && open_file(&load) && connection_open(&load.connection, options) &&
         find_or_create(&load)) {
         outcome_catch_signals();
-        if (load.rebuild ? rebuild(&load) : load.created ? fill_draft(&load) : add(&load))
+        if (load.rebuild ? rebuild(&load) : load.drafted ? fill_draft(&load) : add(&load))
             report(&load, (double)(clock_steady_us() - start_us) / 1e6);
     }
     connection_close(&load.connection);
-    lines_close(load.lines);
+    input_close(load.input);
     buffer_release(&load.draft);
 }

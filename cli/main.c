@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "cli/input.h"
 #include "cli/outcome.h"
 #include "cli/subcommands.h"
 
@@ -22,15 +23,16 @@ static const struct subcommand {
     {"load", run_load, "KEY [FILE]", 1, 2,
      OPTION_BIT(OPTION_KIND) | OPTION_BIT(OPTION_CAPACITY) | OPTION_BIT(OPTION_RATE) |
          OPTION_BIT(OPTION_REBUILD) | OPTION_BIT(OPTION_FORCE) | OPTION_BIT(OPTION_EXEC) |
-         OPTION_BIT(OPTION_TRIM),
+         INPUT_OPTIONS,
      false, "Add items, one a line, or rebuild from them",
      "Reads standard input if FILE is missing or -. Creates the filter if need be.\n"
      "For a rebuild prefer --exec to a pipe: the command starts only once new adds\n"
      "reach the replacement, and the swap happens only if the command succeeds.\n\n"
      "  bloomery-tool load ids ids.txt --capacity 10M --rate 0.1%\n"
+     "  bloomery-tool load ids users.csv.gz --column id\n"
      "  bloomery-tool load ids --rebuild --exec 'psql -Atc \"select id from users\"'"},
     {"query", run_query, "KEY [FILE]", 1, 2,
-     OPTION_BIT(OPTION_ABSENT) | OPTION_BIT(OPTION_COUNT) | OPTION_BIT(OPTION_TRIM), false,
+     OPTION_BIT(OPTION_ABSENT) | OPTION_BIT(OPTION_COUNT) | INPUT_OPTIONS, false,
      "Print the lines that are present, or absent",
      "Reads standard input if FILE is missing or -. Exits with 1 if none is selected.\n\n"
      "  bloomery-tool query crawled urls.txt --absent"},

@@ -1,6 +1,7 @@
 /* bloomery-tool size: by the server's own arithmetic, so it matches what INFO will say. */
 #include <stdio.h>
 
+#include "cli/amounts.h"
 #include "cli/json.h"
 #include "cli/outcome.h"
 #include "cli/subcommands.h"
@@ -68,8 +69,8 @@ static void print_json(const struct sizes *sizes) {
 void run_size(const struct options *options) {
     struct sizes sizes = {.rate = DEFAULT_ERROR_RATE};
     const char *rate = options_operand(options, 1);
-    if (!text_parse_capacity(options->operands[0], &sizes.capacity) ||
-        (rate && !text_parse_rate(rate, &sizes.rate)))
+    if (!amount_parse_capacity(options->operands[0], &sizes.capacity) ||
+        (rate && !amount_parse_rate(rate, &sizes.rate)))
         return;
     for (size_t i = 0; i < VARIANTS; i++) {
         struct filter_params params = variants[i].params;

@@ -1,75 +1,8 @@
 #include "cli/text.h"
 
-#include <ctype.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-#include "cli/outcome.h"
-
-#define DIGITS "0123456789"
-
-/* Separators count only between groups of three digits, so that 1,5M is never read as 15M. */
-static bool drop_separators(const char *text, struct label *out) {
-    size_t length = 0;
-    for (const char *at = text; *at; at++) {
-        if (*at == ',' || *at == '_') {
-            if (at == text || *text == '0' || strspn(at + 1, DIGITS) != 3) return false;
-        } else if (length + 1 < sizeof out->text) {
-            out->text[length++] = *at;
-        } else {
-            return false;
-        }
-    }
-    out->text[length] = '\0';
-    return true;
-}
-
-static double scale_of(const char *suffix) {
-    if (!*suffix) return 1;
-    switch (suffix[1] ? '?' : tolower((unsigned char)*suffix)) {
-    case 'k': return 1e3;
-    case 'm': return 1e6;
-    case 'b':
-    case 'g': return 1e9;
-    case 't': return 1e12;
-    default: return 0;
-    }
-}
-
-bool text_parse_capacity(const char *text, uint64_t *out) {
-    struct label plain;
-    char *suffix;
-    if (isdigit((unsigned char)*text) && drop_separators(text, &plain)) {
-        double value = strtod(plain.text, &suffix);
-        value *= scale_of(suffix);
-        /* 10.000 is ten thousand to some and ten to others. */
-        bool ambiguous = !*suffix && strchr(text, '.') && !strpbrk(text, "eE");
-        if (!ambiguous && value >= 1 && value < 0x1p63 && fabs(value - round(value)) < 1e-3) {
-            *out = (uint64_t)round(value);
-            return true;
-        }
-    }
-    return fail(EXIT_USAGE, "'%s' is not a capacity: write one like 10M, 1.5B or 250000", text);
-}
-
-bool text_parse_rate(const char *text, double *out) {
-    char *end;
-    *out = strtod(text, &end);
-    if (*end == '/') {
-        *out /= strtod(end + 1, &end);
-    } else if (strcmp(end + strspn(end, " "), "%") == 0) {
-        /* By way of text, so that 0.07% is the very same number as 0.0007. */
-        struct label shifted;
-        snprintf(shifted.text, sizeof shifted.text, "%.15g", *out / 100);
-        *out = strtod(shifted.text, NULL);
-        end = strchr(end, '\0');
-    }
-    if (!*end && *out > 0 && *out < 1) return true;
-    return fail(EXIT_USAGE,
-                "'%s' is not an error rate between 0 and 1: write one like 0.1%% or 0.001", text);
-}
 
 struct label text_count(uint64_t count) {
     struct label digits = text_integer(count), grouped = {0};
@@ -140,6 +73,37 @@ bool text_is_utf8(struct slice bytes) {
 /* C0, DEL and C1, any of which may steer a terminal. */
 static bool is_control(const uint8_t *character) {
     return *character < ' ' || *character == 0x7f || (*character == 0xc2 && character[1] < 0xa0);
+}
+
+struct label text_excerpt(struct slice bytes) {
+    struct label label = {""};
+    size_t length = 0;
+    for (size_t size; bytes.len > 0 && length < 48; bytes.data += size, bytes.len -= size) {
+        size = text_character_size(bytes);
+        if (size > 0 && !is_control((const uint8_t *)bytes.data)) {
+            memcpy(label.text + length, bytes.data, size);
+            length += size;
+        } else {
+            length += (size_t)snprintf(label.text + length, 5, "\\x%02x", (uint8_t)*bytes.data);
+            size = 1;
+        }
+    }
+    if (bytes.len > 0) snprintf(label.text + length, 4, "...");
+    return label;
+}
+
+/* A space, a tab, or the no-break space that comes with text copied from a web page. */
+static size_t space_size(const char *at, size_t room, bool backwards) {
+    if (room >= 1 && (at[-backwards] == ' ' || at[-backwards] == '\t')) return 1;
+    return room >= 2 && memcmp(backwards ? at - 2 : at, "\xc2\xa0", 2) == 0 ? 2 : 0;
+}
+
+struct slice text_trim(struct slice bytes) {
+    size_t size;
+    while ((size = space_size(bytes.data + bytes.len, bytes.len, true)) > 0) bytes.len -= size;
+    while ((size = space_size(bytes.data, bytes.len, false)) > 0)
+        bytes = (struct slice){bytes.data + size, bytes.len - size};
+    return bytes;
 }
 
 static size_t show(struct slice bytes, FILE *stream) {

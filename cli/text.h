@@ -1,12 +1,8 @@
-/* cli/text.h: numbers as people type and read them, and clients' bytes made safe to show. */
+/* cli/text.h: numbers as people read them, and clients' bytes made safe to show. Nothing here
+ * fails or keeps state. */
 #pragma once
 
 #include "protocol/slice.h"
-
-/* 10M, 1.5B, 250k, 1e6 or 10,000,000. Both report a usage error on failure. */
-bool text_parse_capacity(const char *text, uint64_t *out);
-/* 0.1%, 0.001, 1e-3 or 1/1000. */
-bool text_parse_rate(const char *text, double *out);
 
 struct label {
     char text[64];
@@ -23,7 +19,11 @@ struct label text_double(double value);
 /* The length of the UTF-8 character that `bytes` starts with; 0 if it is malformed. */
 size_t text_character_size(struct slice bytes);
 bool text_is_utf8(struct slice bytes);
+/* Without the spaces and tabs at its ends. */
+struct slice text_trim(struct slice bytes);
 
 /* Prints with \xNN for control characters and whatever is not UTF-8. Both count characters. */
 size_t text_print(struct slice bytes);
 size_t text_width(struct slice bytes);
+/* The start of `bytes` in the same form, for a message. */
+struct label text_excerpt(struct slice bytes);

@@ -34,6 +34,13 @@ static enum address_kind kind_of_v6(const struct in6_addr *v6) {
     return is_unique_local || IN6_IS_ADDR_LINKLOCAL(v6) ? ADDRESS_PRIVATE : ADDRESS_PUBLIC;
 }
 
+enum address_kind address_kind_of(const struct sockaddr *address) {
+    if (address->sa_family == AF_UNIX) return ADDRESS_UNIX;
+    return address->sa_family == AF_INET6
+               ? kind_of_v6(&((const struct sockaddr_in6 *)address)->sin6_addr)
+               : kind_of_v4(&((const struct sockaddr_in *)address)->sin_addr);
+}
+
 static enum address_kind describe(const union address *address, char *out) {
     char host[INET6_ADDRSTRLEN] = "?";
     if (address->any.sa_family == AF_UNIX) {

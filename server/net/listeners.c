@@ -8,6 +8,7 @@
 
 #include "server/base/log.h"
 #include "server/base/memory.h"
+#include "server/net/address.h"
 #include "server/net/channel.h"
 
 enum { ACCEPTS_A_TURN = 256 };
@@ -80,12 +81,6 @@ static int listen_at(struct listeners *listeners, const struct sockaddr *address
     return 0;
 }
 
-static bool is_loopback(const struct sockaddr *address) {
-    char host[INET6_ADDRSTRLEN];
-    return uv_ip_name(address, host, sizeof host) == 0 &&
-           (strncmp(host, "127.", 4) == 0 || strcmp(host, "::1") == 0);
-}
-
 static bool listen_on_host(struct listeners *listeners, const char *name, int64_t port,
                            struct tls *tls, struct error *error) {
     bool optional = *name == '-';
@@ -101,7 +96,7 @@ static bool listen_on_host(struct listeners *listeners, const char *name, int64_
     if (status != 0)
         return optional || error_set(error, "cannot bind to %s: %s", host, gai_strerror(status));
     status = listen_at(listeners, found->ai_addr, found->ai_addrlen, tls);
-    listeners->is_public |= status == 0 && !is_loopback(found->ai_addr);
+    listeners->is_public |= status == 0 && address_kind_of(found->ai_addr) != ADDRESS_LOOPBACK;
     freeaddrinfo(found);
     if (status == 0)
         log_write(LOG_NOTICE, "Listening on %s port %s%s", host, service, tls ? " with TLS" : "");

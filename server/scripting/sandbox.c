@@ -99,12 +99,17 @@ static void on_timer(int number, siginfo_t *info, void *context) {
     errno = saved_errno;
 }
 
+/* The manual gives the field this name, which musl defines and older glibc does not. */
+#ifndef sigev_notify_thread_id
+#define sigev_notify_thread_id _sigev_un._tid
+#endif
+
 bool sandbox_open(struct sandbox *sandbox) {
     struct sigaction action = {.sa_sigaction = on_timer, .sa_flags = SA_SIGINFO | SA_RESTART};
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = SIGRTMIN,
                              .sigev_value.sival_ptr = sandbox,
-                             ._sigev_un._tid = gettid()};
+                             .sigev_notify_thread_id = gettid()};
     return sigaction(SIGRTMIN, &action, NULL) == 0 &&
            timer_create(CLOCK_MONOTONIC, &event, &sandbox->timer) == 0;
 }

@@ -120,9 +120,8 @@ class LoadTest(ServedTest):
             for key in f"file{number}", f"pipe{number}":
                 self.assertEqual(self.client("DUMP", key), truth, content)
 
-    def test_doubtful_lines_are_kept_with_a_warning(self):
-        self.tool("load", "k", stdin=b" a\t\ncaf\xe9\n")
-        self.assertIn("--trim", self.said)
+    def test_lines_that_are_not_utf8_are_kept_with_a_warning(self):
+        self.tool("load", "k", "--raw", stdin=b" a\t\ncaf\xe9\n")
         self.assertIn("1 line(s) are not UTF-8", self.said)
         self.assertEqual(self.present("k", " a\t", "a", b"caf\xe9"), [1, 0, 1])
         self.tool("load", "k", "--trim", "--rate", "1%", stdin=b" a\t\n")

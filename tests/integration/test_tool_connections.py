@@ -1,9 +1,10 @@
 """bloomery-tool's ways of reaching a server."""
 
+import re
 import socket
 import subprocess
 
-from harness import free_port
+from harness import ROOT, free_port
 from tool_support import CONNECTION, FAILED, USAGE, ToolTest, lines_of
 
 
@@ -34,6 +35,19 @@ class ConnectionTest(ToolTest):
         self.assert_reaches(
             "-n", 2, "-u", f"redis://reader:secret@[127.0.0.1]:{self.server.port}/5"
         )
+
+    def test_the_application_user_of_the_manual_can_load_and_query(self):
+        manual = (ROOT / "docs" / "security.md").read_text()
+        self.serve("--user", *re.search(r"(?m)^user (app .*)", manual)[1].split())
+        self.address += ("--user", "app", "--pass", "first-password")
+        self.tool("load", "seen:ids", stdin=b"a\n")
+        self.tool("load", "seen:ids", stdin=b"b\n")
+        self.tool("load", "seen:ids", "--rebuild", stdin=b"a\nb\nc\n")
+        self.assertEqual(self.tool("query", "seen:ids", stdin=b"a\nx\nc\n"), b"a\nc\n")
+        self.assert_fails(FAILED, "there is no filter", "query", "seen:none", stdin=b"a\n")
+        self.client("CF.ADD", "seen:cuckoo", "a")
+        for key in "other", "seen:cuckoo":
+            self.assert_fails(FAILED, "NOPERM", "query", key, stdin=b"a\n")
 
     def test_bad_addresses_are_refused_without_showing_the_password(self):
         self.serve()
