@@ -185,8 +185,7 @@ int disk_open_folder(const char *path, enum disk_access access, struct disk **ou
     return 0;
 }
 
-/* Copies to `rest` what follows the first `skip` bytes, and returns how many parts that is. */
-static int parts_after(const struct iovec *parts, int count, size_t skip, struct iovec *rest) {
+int disk_parts_after(const struct iovec *parts, int count, size_t skip, struct iovec *rest) {
     int kept = 0;
     for (int i = 0; i < count; i++) {
         size_t gone = skip < parts[i].iov_len ? skip : parts[i].iov_len;
@@ -203,7 +202,7 @@ int disk_write_all(struct disk *disk, int file, uint64_t offset, const struct io
     struct iovec rest[DISK_MAX_PARTS];
     size_t total = 0;
     int status = 0, left;
-    while (status == 0 && (left = parts_after(parts, count, total, rest)) > 0) {
+    while (status == 0 && (left = disk_parts_after(parts, count, total, rest)) > 0) {
         size_t step = 0;
         status = disk->write(disk, file, offset + total, rest, left, &step);
         if (status == 0 && step == 0) status = ENOSPC;

@@ -54,6 +54,8 @@ enum disk_access {
 /* A real folder, locked until `destroy`. EWOULDBLOCK: another process has it. */
 int disk_open_folder(const char *path, enum disk_access access, struct disk **out);
 
+/* Copies to `rest` what follows the first `skip` bytes, and returns how many parts that is. */
+int disk_parts_after(const struct iovec *parts, int count, size_t skip, struct iovec *rest);
 /* Writes everything, or fails with *done saying how much was written. `done` may be NULL. */
 int disk_write_all(struct disk *disk, int file, uint64_t offset, const struct iovec *parts,
                    int count, size_t *done);

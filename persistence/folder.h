@@ -10,7 +10,7 @@
 #define SNAPSHOT_TEMPORARY_NAME "bloomery.snapshot.tmp"
 #define LOG_TEMPORARY_NAME "bloomery.wal.tmp"
 
-enum { FORMAT_VERSION = 1, FILE_HEADER_SIZE = 52 };
+enum { FORMAT_VERSION = 2, FILE_HEADER_SIZE = 52 };
 /* The one log that needs no snapshot before it. */
 enum { FIRST_LOG_NUMBER = 1 };
 
@@ -19,6 +19,12 @@ enum file_kind { FILE_SNAPSHOT, FILE_LOG };
 enum snapshot_flag {
     SNAPSHOT_LOGGED = 1 << 0, /* A log was begun at its cut. */
     SNAPSHOT_COPY = 1 << 1,   /* A complete copy from a primary. */
+};
+
+enum log_flag {
+    /* The log starts under `appendfsync always`. Unlike a record that says so, this is on the disk
+     * before the snapshot is that makes the earlier log go. */
+    LOG_STARTS_SYNCED = 1 << 0,
 };
 
 /* `id` is random. It ties a log to the file before it, and salts its records. */

@@ -8,7 +8,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fields are stored as they are");
 
-enum { CHECKED_SIZE = 16, READ_SIZE = 256 << 10, SECTOR = 512 };
+enum { CHECKED_SIZE = 16, READ_SIZE = 256 << 10 };
 
 uint64_t record_checksum(const void *bytes, size_t size) {
     return XXH3_64bits(bytes, size);
@@ -131,58 +131,9 @@ enum record_status record_skip_damage(struct record_reader *reader) {
     return RECORD_END;
 }
 
-/* Whether some sector's share of the next `size` bytes is all zeros, as when a power cut comes
- * after a file has grown and before its data has landed. */
-static bool has_blank_sector(const struct record_reader *reader, size_t size) {
-    static const uint8_t zeros[SECTOR];
-    for (size_t at = 0, share; at < size; at += share) {
-        share = SECTOR - (reader->offset + at) % SECTOR;
-        if (share > size - at) share = size - at;
-        if (memcmp(reader->bytes + reader->start + at, zeros, share) == 0) return true;
-    }
-    return false;
-}
-
-/* Whether zeros end both the next `size` bytes and the file. A failed read sets `error`. */
-static bool runs_into_zeros(struct record_reader *reader, size_t size, uint64_t file_size) {
-    static const uint8_t zeros[TORN_ZEROS];
-    if (reader->bytes[reader->start + size - 1] != 0) return false;
-    uint8_t last[TORN_ZEROS];
-    size_t got = 0;
-    reader->error =
-        disk_read_all(reader->disk, reader->file, file_size - sizeof last, last, sizeof last, &got);
-    return got == sizeof last && memcmp(last, zeros, sizeof last) == 0;
-}
-
-/* For a bad header: whether its size or its payload checksum shows that the rest of the file is
- * the whole of its record. A failed read sets `error`. */
-static bool is_whole_last_record(struct record_reader *reader, uint64_t file_size) {
-    uint64_t rest = file_size - reader->offset - RECORD_HEADER_SIZE;
-    if (rest > 0 && declared_size(reader) == rest) return true;
-    return rest <= 64 * READ_SIZE && hold(reader, RECORD_HEADER_SIZE + rest) == RECORD_OK &&
-           payload_is_sound(reader, rest);
-}
-
-/* Whether a bad record would pass for a torn one, if nothing sound followed it. */
-static bool looks_torn(struct record_reader *reader, enum record_status status) {
-    size_t size = RECORD_HEADER_SIZE + (status == RECORD_BAD_PAYLOAD ? declared_size(reader) : 0);
-    if (has_blank_sector(reader, size)) return true;
-    uint64_t file_size = 0;
-    reader->error = reader->disk->size(reader->disk, reader->file, &file_size);
-    if (reader->error == 0 && runs_into_zeros(reader, size, file_size)) return true;
-    return reader->error == 0 && status == RECORD_BAD_HEADER &&
-           !is_whole_last_record(reader, file_size);
-}
-
-enum record_fault record_diagnose(struct record_reader *reader, enum record_status status) {
-    if (status == RECORD_ERROR) return FAULT_UNREADABLE;
-    if (status == RECORD_SHORT) return FAULT_TORN_TAIL;
-    bool torn = looks_torn(reader, status);
-    if (reader->error != 0) return FAULT_UNREADABLE;
-    if (!torn) return FAULT_DAMAGE;
-    status = record_skip_damage(reader);
-    if (status == RECORD_ERROR) return FAULT_UNREADABLE;
-    return status == RECORD_END ? FAULT_TORN_TAIL : FAULT_DAMAGE;
+struct record record_refused(const struct record_reader *reader) {
+    const uint8_t *header = reader->bytes + reader->start;
+    return (struct record){header[0], header + RECORD_HEADER_SIZE, declared_size(reader)};
 }
 
 void record_reader_release(struct record_reader *reader) {

@@ -52,15 +52,9 @@ enum record_status record_read(struct record_reader *reader, struct record *out)
 /* Moves from a bad record to the next sound header: RECORD_OK, RECORD_END or RECORD_ERROR. */
 enum record_status record_skip_damage(struct record_reader *reader);
 
-/* A write can stop at any byte, and a power cut can then leave zeros in place of its retry. Fewer
- * than these at the end of a file prove nothing, since many sound records end in a few. */
-enum { TORN_ZEROS = 8 };
-
-enum record_fault { FAULT_TORN_TAIL, FAULT_DAMAGE, FAULT_UNREADABLE };
-
-/* After record_read has refused a file's record with `status`: whether an interrupted write
- * explains that. The reader is used up. */
-enum record_fault record_diagnose(struct record_reader *reader, enum record_status status);
+/* After RECORD_BAD_HEADER or RECORD_BAD_PAYLOAD: what the header declares, which nothing vouches
+ * for. The payload can be read only after RECORD_BAD_PAYLOAD. The header's bytes lie before it. */
+struct record record_refused(const struct record_reader *reader);
 
 void record_reader_release(struct record_reader *reader);
 

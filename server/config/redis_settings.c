@@ -62,7 +62,7 @@ static const struct tuning {
     /* Redis's own files. */
     {FORM_SWITCH, "rdbchecksum rdbcompression rdb-save-incremental-fsync aof-load-truncated "
                   "aof-rewrite-incremental-fsync aof-timestamp-enabled aof-use-rdb-preamble "
-                  "no-appendfsync-on-rewrite stop-writes-on-bgsave-error"},
+                  "no-appendfsync-on-rewrite"},
     {FORM_NUMBER, "aof-load-corrupt-tail-max-size"},
 
     /* Redis's own replication. */

@@ -64,7 +64,8 @@ struct settings {
     struct save_rules save;
     bool appendonly;
     bool redis_had_no_log; /* Not a setting: a redis.conf says `appendonly no`, obeyed or not. */
-    int appendfsync;       /* enum fsync_policy */
+    bool stop_writes_on_bgsave_error;
+    int appendfsync; /* enum fsync_policy */
     int64_t auto_aof_rewrite_percentage, auto_aof_rewrite_min_size;
     struct word_list import; /* Command line only. */
     bool import_replace, import_skip_unsupported;

@@ -1,8 +1,9 @@
 /* server/storage/copies.h: what replication needs from storage: snapshots to send, and a way to
- * take a primary's data over. A replica reads the bytes that it is sent with snapshot_loader.h. */
+ * take a primary's data over. A replica reads the bytes that it is sent with snapshot/loader.h. */
 #pragma once
 
 #include "server/keyspace/keyspace.h"
+#include "server/storage/note.h"
 
 struct storage;
 
@@ -32,6 +33,10 @@ int storage_open_snapshot(struct storage *storage, int *fd, uint64_t *size);
  * starts at once and is retried until it works. Meanwhile, with the write log on,
  * journal.acknowledged stands still. A snapshot that is under way may fail with ECANCELED. */
 void storage_adopt(struct storage *storage, struct keyspace *copy);
+/* Empties the keyspace without journalling that, to make room for a copy. The folder keeps the
+ * earlier data: until storage_adopt nothing is logged, and requests for a snapshot fail with EBUSY.
+ * Never call it from inside a command. */
+void storage_vacate(struct storage *storage);
 /* False from storage_adopt until that snapshot is in place. */
 bool storage_adoption_is_saved(const struct storage *storage);
 
@@ -39,3 +44,18 @@ bool storage_adoption_is_saved(const struct storage *storage);
  * storage_forget_copy. The mark is stored with the data, so it is right after a restart too. */
 bool storage_holds_copy(const struct storage *storage);
 void storage_forget_copy(struct storage *storage);
+
+/* Replaces the note with a copy of these bytes, at most NOTE_LIMIT of them. It stands after the
+ * batches flushed so far, and is as safe as they are once journal.logged reaches the journal_offset
+ * that follows the call, which moves it by one if no effects wait. Safe inside a command and
+ * from a journal subscriber. storage_adopt and a gap in the journal remove the note; one that is
+ * set straight after storage_adopt is saved in the same step as the new data. */
+void storage_set_note(struct storage *storage, struct slice note);
+/* The latest note, with its counts as of now. After start-up it is the one that was loaded. */
+const struct stored_note *storage_note(const struct storage *storage);
+/* What start-up could prove of the data that it loaded. */
+enum completeness storage_completeness(const struct storage *storage);
+
+/* Whether the disk is so far behind that clients' writes are being made to wait. Whoever else
+ * changes the keyspace in bulk should pause too, because what waits for the disk takes memory. */
+bool storage_is_behind(const struct storage *storage);

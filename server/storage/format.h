@@ -10,6 +10,11 @@ enum record_type {
     RECORD_TYPE_ANCHOR = 4,   /* The files before this one are on the disk, and lead to it. */
     RECORD_TYPE_NEXT_LOG = 5, /* The last record; it names the log that follows. */
     RECORD_TYPE_PROMOTED = 6, /* From here on the data is no longer a primary's copy. */
+    /* Since version 2. */
+    RECORD_TYPE_MARK = 7,  /* In a log: how much of it had been synced. */
+    RECORD_TYPE_TERMS = 8, /* In a log: see log/terms.h. */
+    RECORD_TYPE_NOTE = 9,  /* In either: see note.h. */
+    LAST_RECORD_TYPE = RECORD_TYPE_NOTE,
 };
 
 enum snapshot_item {

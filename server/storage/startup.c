@@ -37,8 +37,7 @@ static void report(const struct recovery *recovery, uint64_t keys, int64_t start
             log_write(LOG_WARNING,
                       "The write log has a torn tail, left by a crash in the middle of a write. "
                       "Dropped %" PRIu64 " bytes after offset %" PRIu64 " of %s/%s.",
-                      logs[i].lost_bytes, logs[i].size - logs[i].lost_bytes, recovery->path,
-                      name.text);
+                      logs[i].lost_bytes, logs[i].sound_size, recovery->path, name.text);
     }
     if (recovery_lacks_log(recovery))
         log_write(LOG_WARNING,
@@ -60,11 +59,16 @@ static bool load(struct storage *storage, struct recovery *recovery, struct erro
     int64_t started_us = clock_steady_us();
     if (!read_folder(recovery, keyspace, error) || !recovery_tidy(recovery, error)) return false;
     struct log_file *log = NULL;
-    if (storage->settings->appendonly &&
+    /* With the log off, one that claims to be whole is opened to take that back. */
+    if ((storage->settings->appendonly || recovery->terms > TERMS_UNLOGGED) &&
         !(log = recovery_open_log(recovery, keyspace_databases(keyspace), error)))
         return false;
     storage->keys_loaded = count_keys(keyspace);
     storage->saver.last_log_number = recovery_highest_number(recovery);
+    if (log && log->identity.number > storage->saver.last_log_number)
+        storage->saver.last_log_number = log->identity.number;
+    storage->completeness = terms_completeness(recovery->terms);
+    storage->log.note = recovery->note;
     storage->saver.saved_size = recovery->snapshot_size;
     storage->saver.holds_copy = recovery->holds_copy;
     storage->journal->changes += recovery->batches;

@@ -23,6 +23,8 @@ struct storage {
     uint64_t changes_to_save; /* A snapshot is needed until this many changes have been saved. */
     struct snapshot_request background_save, rewrite;
     uint64_t rewrites, keys_loaded;
+    enum completeness completeness;
+    bool finished, saved_at_finish; /* By storage_finish. */
     char refusal[160];
 };
 

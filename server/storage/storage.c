@@ -6,9 +6,22 @@
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
+#include "server/storage/format.h"
 #include "server/storage/state.h"
 
 enum { TICK_MS = 100, SECOND_US = 1000 * 1000, RETRY_STEP_SECONDS = 5, RETRY_MOST_SECONDS = 60 };
+
+/* The error that writes get now, or NULL. */
+static const char *refusal_of(struct storage *storage) {
+    const struct settings *settings = storage->settings;
+    bool snapshots_fail = storage->saver.last_status != 0 && settings->save.count > 0 &&
+                          !settings->appendonly && settings->stop_writes_on_bgsave_error;
+    if (storage->log.error == 0 && !snapshots_fail) return NULL;
+    snprintf(storage->refusal, sizeof storage->refusal, "MISCONF Errors %s: %s",
+             snapshots_fail ? "saving the snapshot" : "writing to the AOF file",
+             strerror(snapshots_fail ? storage->saver.last_status : storage->log.error));
+    return storage->refusal;
+}
 
 /* Brings the acknowledged offset, the gate and the stepper in line with what has happened. */
 static void settle(void *context) {
@@ -17,11 +30,7 @@ static void settle(void *context) {
     if (safe > storage->journal->logged && !saver_is_behind(&storage->saver))
         journal_set_logged(storage->journal, safe);
 
-    gates_set(storage->gates, GATE_LOG_FAILING, storage->log.error ? storage->refusal : NULL);
-    if (storage->log.error)
-        snprintf(storage->refusal, sizeof storage->refusal,
-                 "MISCONF Errors writing to the AOF file: %s", strerror(storage->log.error));
-
+    gates_set(storage->gates, GATE_LOG_FAILING, refusal_of(storage));
     if (saver_has_work(&storage->saver)) jobs_start(storage->jobs, &storage->stepper);
 }
 
@@ -33,6 +42,7 @@ static void on_step(struct job *job, int64_t deadline_us) {
 
 static void on_batch(struct journal_subscriber *subscriber, struct slice batch, bool gap) {
     struct storage *storage = CONTAINER_OF(subscriber, struct storage, subscriber);
+    storage->saved_at_finish = false;
     write_log_append(&storage->log, batch, gap);
     settle(storage);
 }
@@ -70,6 +80,7 @@ static bool may_retry(const struct saver *saver, bool urgent) {
 
 static void save_if_due(struct storage *storage) {
     bool urgent = disk_lacks_data(storage);
+    if (storage->saver.is_barred) return;
     if (saver_is_active(&storage->saver) || !may_retry(&storage->saver, urgent)) return;
     if (log_is_too_long(storage) || write_log_needs_snapshot(&storage->log))
         storage_request_snapshot(storage, &storage->rewrite);
@@ -116,11 +127,7 @@ struct storage *storage_open_disk(const struct storage_needs *needs, struct disk
     job_init(&storage->stepper, on_step);
     storage->log_worker = worker_start(loop, settle, storage);
     storage->snapshot_worker = worker_start(loop, settle, storage);
-    storage->log = (struct write_log){.disk = disk,
-                                      .worker = storage->log_worker,
-                                      .settings = storage->settings,
-                                      .journal = storage->journal,
-                                      .queue = EMPTY_BUFFER};
+    write_log_init(&storage->log, disk, storage->log_worker, storage->settings, storage->journal);
     saver_init(&storage->saver, storage->keyspace, storage->journal, &storage->log,
                storage->snapshot_worker);
     bool started = (storage->log_worker && storage->snapshot_worker) ||
@@ -147,6 +154,18 @@ struct disk *storage_open_folder(const char *path, enum disk_access access, stru
     return disk;
 }
 
+static void announce_weak_settings(const struct settings *settings) {
+    if (!settings->appendonly)
+        log_write(LOG_WARNING, "`appendonly no`: a crash loses every add since the last snapshot, "
+                               "and filters then call those items absent.");
+    else if (settings->appendfsync != FSYNC_ALWAYS)
+        log_write(LOG_WARNING,
+                  "`appendfsync %s`: a power cut can lose about %s of acknowledged adds, and "
+                  "filters then call those items absent. The default, `always`, loses none.",
+                  settings->appendfsync == FSYNC_NO ? "no" : "everysec",
+                  settings->appendfsync == FSYNC_NO ? "30 seconds" : "one second");
+}
+
 struct storage *storage_open(const struct storage_needs *needs, struct error *error) {
     /* A limit on file size should fail the write, like a full disk, and not end the process. */
     signal(SIGXFSZ, SIG_IGN);
@@ -158,6 +177,7 @@ struct storage *storage_open(const struct storage_needs *needs, struct error *er
         return NULL;
     }
     storage->owns_disk = true;
+    announce_weak_settings(storage->settings);
     config_listen(needs->config, on_settings, storage);
     return storage;
 }
@@ -172,19 +192,53 @@ bool storage_save_now(struct storage *storage, struct error *error) {
                      storage->settings->dir, strerror(storage->saver.last_status));
 }
 
-bool storage_finish(struct storage *storage, enum final_save save, struct error *error) {
+static bool make_safe(struct storage *storage, enum final_save save, struct error *error) {
     const struct settings *settings = storage->settings;
     /* Half a script must reach neither the log nor a snapshot. */
     bool mid_script = storage->journal->mid_command;
     if (!mid_script) journal_flush(storage->journal);
     bool logged = write_log_flush(&storage->log);
     settle(storage);
-    if (save == FINAL_SAVE_NEVER) return true;
+    if (save == FINAL_SAVE_NEVER || storage->saver.is_barred) return true;
     bool asked = save == FINAL_SAVE_ALWAYS || settings->save.count > 0;
     if (!asked && (logged || !settings->appendonly)) return true;
     bool saved = mid_script ? error_set(error, "cannot save while a script is running")
                             : storage_save_now(storage, error);
+    storage->saved_at_finish = saved;
     return saved || (logged && save != FINAL_SAVE_ALWAYS);
+}
+
+bool storage_finish(struct storage *storage, enum final_save save, struct error *error) {
+    storage->finished = make_safe(storage, save, error);
+    return storage->finished;
+}
+
+/* Without a log, the last snapshot is followed by one that says only that the server has stopped.
+ * The snapshot cannot say so itself, because it would go on saying it as a backup. */
+static void note_stop_after_snapshot(struct storage *storage) {
+    const struct saver *saver = &storage->saver;
+    worker_drain(storage->log_worker);
+    struct file_header header = saver->file.header;
+    header.flags = 0;
+    struct encoded_note note = note_encode(&storage->log.note);
+    struct encoded_terms terms = terms_encode(TERMS_STOPPED);
+    struct record records[] = {{RECORD_TYPE_NOTE, note.bytes, note.size},
+                               {RECORD_TYPE_TERMS, terms.bytes, sizeof terms.bytes}};
+    int file, status = folder_create_log(storage->disk, &header, &file);
+    uint64_t size = FILE_HEADER_SIZE;
+    for (size_t i = 0; i < 2 && status == 0; i++)
+        status = record_write(storage->disk, file, header.log.id, &size, records[i]);
+    if (status == 0) storage->disk->sync(storage->disk, file);
+    disk_close(storage->disk, &file);
+}
+
+/* A failure only makes the next start more careful. */
+static void note_stop(struct storage *storage) {
+    journal_flush(storage->journal);
+    if (storage->log.state != WRITE_LOG_OFF)
+        write_log_note_stop(&storage->log);
+    else if (storage->saved_at_finish)
+        note_stop_after_snapshot(storage);
 }
 
 static void on_closed(uv_handle_t *handle) {
@@ -193,12 +247,14 @@ static void on_closed(uv_handle_t *handle) {
 
 void storage_close(struct storage *storage) {
     if (!storage) return;
+    if (storage->finished) note_stop(storage);
     list_remove(&storage->subscriber.link);
     if (storage->snapshot_worker) saver_stop(&storage->saver);
     /* Detached, so that nothing more is acknowledged while the workers finish. */
     write_log_detach(&storage->log);
     worker_stop(storage->snapshot_worker);
     worker_stop(storage->log_worker);
+    commits_trim(&storage->log.commits);
     job_stop(&storage->stepper);
     gates_set(storage->gates, GATE_LOG_FAILING, NULL);
     if (storage->owns_disk) storage->disk->destroy(storage->disk);
@@ -220,6 +276,18 @@ int storage_open_snapshot(struct storage *storage, int *fd, uint64_t *size) {
     return storage->disk->open(storage->disk, SNAPSHOT_NAME, DISK_READ, fd);
 }
 
+void storage_vacate(struct storage *storage) {
+    journal_flush(storage->journal);
+    saver_cancel(&storage->saver);
+    write_log_detach(&storage->log);
+    storage->saver.is_barred = true;
+    struct journal *journal = keyspace_set_journal(storage->keyspace, NULL);
+    for (unsigned db = 0; db < keyspace_databases(storage->keyspace); db++)
+        keyspace_flush(storage->keyspace, db);
+    keyspace_set_journal(storage->keyspace, journal);
+    settle(storage);
+}
+
 void storage_adopt(struct storage *storage, struct keyspace *copy) {
     struct journal *journal = storage->journal;
     journal_flush(journal);
@@ -228,6 +296,8 @@ void storage_adopt(struct storage *storage, struct keyspace *copy) {
     keyspace_adopt(storage->keyspace, copy);
     journal->flushed++; /* So that even a write that changes nothing waits for the new data. */
     storage->changes_to_save = ++journal->changes;
+    storage->saver.is_barred = storage->saved_at_finish = false;
+    storage->log.note = (struct stored_note){0};
     storage->saver.holds_copy = storage->saver.wanted = true;
     settle(storage);
 }
@@ -244,4 +314,24 @@ void storage_forget_copy(struct storage *storage) {
     if (storage->saver.holds_copy) write_log_note_promotion(&storage->log);
     storage->saver.holds_copy = false;
     settle(storage);
+}
+
+void storage_set_note(struct storage *storage, struct slice note) {
+    struct journal *journal = storage->journal;
+    /* Effects that wait in the batch give the journal an offset past the note already. */
+    if (journal_offset(journal) == journal->flushed) journal->flushed++;
+    write_log_set_note(&storage->log, note);
+    jobs_start(storage->jobs, &storage->stepper);
+}
+
+const struct stored_note *storage_note(const struct storage *storage) {
+    return &storage->log.note;
+}
+
+enum completeness storage_completeness(const struct storage *storage) {
+    return storage->completeness;
+}
+
+bool storage_is_behind(const struct storage *storage) {
+    return write_log_is_behind(&storage->log) || saver_is_behind(&storage->saver);
 }

@@ -31,5 +31,6 @@ enum final_save { FINAL_SAVE_DEFAULT, FINAL_SAVE_ALWAYS, FINAL_SAVE_NEVER };
 /* Before exit: syncs the log and, unless told otherwise, saves if there are save rules. Blocks.
  * False means that data would be lost; the storage then carries on as before. */
 bool storage_finish(struct storage *storage, enum final_save save, struct error *error);
-/* Saves nothing. Run the loop afterwards, so that its handles can close. Accepts NULL. */
+/* After storage_finish, records that the stop was clean. It saves nothing else. Run the loop
+ * afterwards, so that its handles can close. Accepts NULL. */
 void storage_close(struct storage *storage);

@@ -33,6 +33,7 @@ static void work(void *argument) {
             uv_cond_wait(&worker->changed, &worker->lock);
             continue;
         }
+        task->begun = true;
         bool yields = worker->background;
         uv_mutex_unlock(&worker->lock);
         task->run(task);
@@ -108,10 +109,20 @@ void worker_run_in_background(struct worker *worker) {
 
 void worker_submit(struct worker *worker, struct task *task) {
     worker->outstanding++;
+    task->begun = false;
     uv_mutex_lock(&worker->lock);
     list_append(&worker->waiting, &task->link);
     uv_mutex_unlock(&worker->lock);
     uv_cond_broadcast(&worker->changed);
+}
+
+bool worker_recall(struct worker *worker, struct task *task) {
+    uv_mutex_lock(&worker->lock);
+    bool recalled = !task->begun;
+    if (recalled) list_remove(&task->link);
+    uv_mutex_unlock(&worker->lock);
+    worker->outstanding -= recalled;
+    return recalled;
 }
 
 bool worker_wait(struct worker *worker) {

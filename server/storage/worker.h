@@ -1,5 +1,5 @@
 /* server/storage/worker.h: a thread that does tasks in order. Only the loop's thread calls these.
- */
+ * A task's `done` sees all that its `run` wrote, and is called in the order of submission. */
 #pragma once
 
 #include <uv.h>
@@ -11,6 +11,7 @@ struct task {
     struct list link;
     void (*run)(struct task *task);  /* On the worker's thread. */
     void (*done)(struct task *task); /* On the loop's. */
+    bool begun;
 };
 
 struct worker;
@@ -24,6 +25,8 @@ void worker_stop(struct worker *worker);
 void worker_run_in_background(struct worker *worker);
 
 void worker_submit(struct worker *worker, struct task *task);
+/* Takes back a task that has not begun, as if it had never been submitted. False if it has. */
+bool worker_recall(struct worker *worker, struct task *task);
 /* Blocks until a task is done. False, at once, if there is none. */
 bool worker_wait(struct worker *worker);
 void worker_drain(struct worker *worker);

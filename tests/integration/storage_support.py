@@ -5,7 +5,8 @@ import resource
 from harness import ServerTest, wait_until
 
 SNAPSHOT = "bloomery.snapshot"
-VERSION_OFFSET = 8
+VERSION_OFFSET, FILE_HEADER, RECORD_HEADER = 8, 52, 20
+BATCH, MARK = 3, 7
 
 
 def contents(folder):
@@ -14,6 +15,19 @@ def contents(folder):
 
 def logs_of(server):
     return sorted(server.dir.glob("*.wal"))
+
+
+def records_of(log):
+    """The type, start and end of each whole record, up to the zeros that are written ahead."""
+    data, start = log.read_bytes(), FILE_HEADER
+    while start + RECORD_HEADER <= len(data) and data[start]:
+        end = start + RECORD_HEADER + int.from_bytes(data[start + 1 : start + 8], "little")
+        yield data[start], start, end
+        start = end
+
+
+def batches_of(log):
+    return [(start, end) for kind, start, end in records_of(log) if kind == BATCH]
 
 
 def overwrite(path, offset, data):

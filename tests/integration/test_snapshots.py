@@ -156,8 +156,8 @@ class Loading(StorageTest):
 
     def test_a_newer_file_stops_start_up(self):
         server = self.stopped_with_snapshot()
-        overwrite(server.dir / SNAPSHOT, VERSION_OFFSET, b"\x02")
-        self.assert_refused_untouched(server, f"{server.dir / SNAPSHOT} has format version 2")
+        overwrite(server.dir / SNAPSHOT, VERSION_OFFSET, b"\x03")
+        self.assert_refused_untouched(server, f"{server.dir / SNAPSHOT} has format version 3")
 
     def test_two_servers_cannot_share_a_folder(self):
         server, client = self.serve()

@@ -4,6 +4,7 @@ import os
 import struct
 
 from harness import DATA, Peer, needs_peer, wait_until
+from storage_support import batches_of
 from tool_support import FAILED, NEGATIVE, ToolTest, lines_of
 
 KINDS = {"bloom": "BF", "counting": "CBF", "cuckoo": "CF"}
@@ -150,7 +151,7 @@ class CheckTest(ToolTest):
     def test_a_torn_tail_is_not_damage(self):
         self.server.kill()
         log = self.file_with_role("log")
-        os.truncate(log, log.stat().st_size - 3)
+        os.truncate(log, batches_of(log)[-1][1] - 3)
         self.assertEqual(self.json("check", self.folder)["verdict"], "torn_tail")
 
     def test_a_salvage_names_what_is_lost_and_serves_the_rest(self):

@@ -9,6 +9,7 @@ from storage_support import (
     SNAPSHOT,
     VERSION_OFFSET,
     StorageTest,
+    batches_of,
     flip,
     limit_file_size,
     logs_of,
@@ -20,14 +21,21 @@ NO_RULES = ("--save", "")
 
 
 def log_size(server):
-    return logs_of(server)[-1].stat().st_size
+    """Up to the end of the last batch."""
+    return max((end for _, end in batches_of(logs_of(server)[-1])), default=0)
 
 
 class Logging(StorageTest):
     def test_defaults(self):
         _, client = self.serve()
         self.assertEqual(client("CONFIG", "GET", "appendonly")[1], b"yes")
-        self.assertEqual(client("CONFIG", "GET", "appendfsync")[1], b"everysec")
+        self.assertEqual(client("CONFIG", "GET", "appendfsync")[1], b"always")
+
+    def test_weaker_settings_are_announced(self):
+        self.assertNotIn("call those items absent", self.start().log())
+        for name, value in ("appendfsync", "everysec"), ("appendfsync", "no"), ("appendonly", "no"):
+            said = self.start(f"--{name}", value).log()
+            self.assertRegex(said, f"`{name} {value}`: .* call those items absent")
 
     def test_a_change_is_in_the_file_before_its_reply_under_each_policy(self):
         server, client = self.serve(*NO_RULES)
@@ -67,9 +75,9 @@ class Logging(StorageTest):
         script = " ".join(f"redis.call{write}" for write in writes)
         for group in [("MULTI",), *writes, ("EXEC",)], [("EVAL", script, 0)]:
             server, client = self.serve(*NO_RULES)
-            start = log_size(server)
             client.pipeline(group)
-            log, end = logs_of(server)[0], log_size(server)
+            log = logs_of(server)[0]
+            [(start, end)] = batches_of(log)
             whole = log.read_bytes()
             for size in end, end - 1, (start + end) // 2:
                 server.kill()
@@ -137,12 +145,11 @@ class Damage(StorageTest):
     def killed_after_three_adds(self):
         """Returns the server, and where the records of the second and third add begin."""
         server, client = self.serve(*NO_RULES)
-        ends = []
         for item in "abc":
             client("BF.ADD", "filter", item)
-            ends.append(log_size(server))
         server.kill()
-        return server, ends[0], ends[1]
+        _, (second, _), (third, _) = batches_of(logs_of(server)[0])
+        return server, second, third
 
     def test_a_torn_tail_is_recovered_and_reported(self):
         server, _, third = self.killed_after_three_adds()
@@ -156,7 +163,7 @@ class Damage(StorageTest):
 
     def test_a_tail_of_zeros_is_a_torn_tail(self):
         server, _, third = self.killed_after_three_adds()
-        overwrite(logs_of(server)[0], third, bytes(4096))
+        overwrite(logs_of(server)[0], third + 10, bytes(4096))
         self.assertEqual(self.connect(server.start())("BF.MEXISTS", "filter", *"abc"), [1, 1, 0])
         self.crash(server)
         self.assertEqual(server.log().count("torn tail"), 1)
@@ -171,8 +178,8 @@ class Damage(StorageTest):
 
     def test_a_newer_log_stops_start_up(self):
         server, _, _ = self.killed_after_three_adds()
-        overwrite(logs_of(server)[0], VERSION_OFFSET, b"\x02")
-        self.assert_refused_untouched(server, f"{logs_of(server)[0]} has format version 2")
+        overwrite(logs_of(server)[0], VERSION_OFFSET, b"\x03")
+        self.assert_refused_untouched(server, f"{logs_of(server)[0]} has format version 3")
 
 
 class Removal(StorageTest):
@@ -202,7 +209,7 @@ class FullDisk(StorageTest):
         server, client = self.serve(*NO_RULES)
         client("SET", "ballast", os.urandom(100_000))  # Keeps a snapshot from fitting either.
         client("BF.ADD", "filter", "old")
-        limit_file_size(server, log_size(server) + 10)
+        limit_file_size(server, log_size(server) + 100)
         waiter = self.connect(server)
         waiter.send("MSET", "queued", "yes", "more", os.urandom(1000))
         wait_for_info(client, aof_last_write_status="err")
@@ -226,6 +233,16 @@ class FullDisk(StorageTest):
         client = self.crash(server)
         self.assertEqual(client("MGET", "queued", "new"), [b"yes", None])
         self.assertEqual(client("BF.EXISTS", "filter", "new"), 1)
+
+    def test_with_the_log_off_a_failed_snapshot_can_stop_writes(self):
+        server, client = self.serve("--appendonly", "no", "--stop-writes-on-bgsave-error", "yes")
+        client("SET", "ballast", os.urandom(100_000))
+        limit_file_size(server, 50_000)
+        self.assert_error("Cannot save", client, "SAVE")
+        self.assert_error("MISCONF Errors saving", client, "BF.ADD", "filter", "a")
+        limit_file_size(server)
+        client("SAVE")
+        self.assertEqual(client("BF.ADD", "filter", "a"), 1)
 
     def test_a_kill_meanwhile_loses_only_what_was_never_answered(self):
         server, _, waiter = self.fill_disk()

@@ -186,10 +186,12 @@ static struct fake_disk *untidy_folder(uint64_t *digest) {
     *digest = keyspace_digest(trial.rig.core.keyspace);
     rig_run(&trial.rig, "SET torn away");
     journal_flush(&trial.rig.core.journal);
-    struct log_name name = log_name_of(trial.rig.storage->log.file->identity.number);
+    worker_drain(trial.rig.storage->log_worker);
+    const struct log_file *file = trial.rig.storage->log.file;
+    struct log_name name = log_name_of(file->identity.number);
     struct fake_disk *folder = fake_disk_crash(trial.disk, CRASH_KILL, 0);
     struct slice log = fake_disk_get(folder, name.text);
-    fake_disk_put(folder, name.text, (struct slice){log.data, log.len - 3});
+    fake_disk_put(folder, name.text, (struct slice){log.data, file->size - 3});
     assert_int_equal(fake_disk_counts(folder).files, 4);
     end(&trial);
     return folder;
@@ -294,14 +296,17 @@ static void a_power_cut_may_follow_a_retried_write(void **state) {
     begin(&trial, "no", 0);
     assert_true(rig_open(&trial.rig, trial.disk));
     struct write_log *log = &trial.rig.storage->log;
-    fake_disk_fail(trial.disk, 0, 1, ENOSPC);
+    write_log_flush(log);
+    fake_disk_fail(trial.disk, 0, 2, ENOSPC);
     rig_run(&trial.rig, "SET key %0100d", 1);
     note_state(&trial);
     journal_flush(&trial.rig.core.journal);
-    assert_true(log->queue.len > 0);
+    worker_drain(log->worker);
+    assert_true(log->commits.stalled);
     assert_int_equal(log->disk->sync(log->disk, log->file->file), 0);
     write_log_tick(log);
-    assert_int_equal(log->queue.len, 0);
+    worker_drain(log->worker);
+    assert_int_equal(log->commits.bytes, 0);
     for (int cuts = 0; cuts < 20; cuts++) take_image(&trial, CRASH_POWER_SOME);
     end(&trial);
 }

@@ -7,6 +7,7 @@
 #include "server/storage/format.h"
 #include "server/storage/recovery/inspect.h"
 #include "server/storage/recovery/recovery.h"
+#include "server/storage/recovery/tail.h"
 #include "server/values/types.h"
 #include "tests/unit/filters/support/unit.h"
 #include "tests/unit/support/storage_rig.h"
@@ -22,7 +23,10 @@ static int start(void **state) {
     (void)state;
     disk = fake_disk_create();
     rig_create(&rig, "save \"\"\nappendfsync no");
-    return rig_open(&rig, disk) ? 0 : -1;
+    if (!rig_open(&rig, disk)) return -1;
+    write_log_tick(&rig.storage->log);
+    worker_drain(rig.storage->log_worker);
+    return 0;
 }
 
 static int stop(void **state) {
@@ -171,10 +175,11 @@ enum { FEW = sizeof few_commands / sizeof *few_commands };
 /* The last record too: an interrupted write leaves a short or blank tail, never a flipped bit. */
 static void any_flipped_bit_in_a_log_is_refused_with_its_offset(void **state) {
     (void)state;
-    size_t ends[FEW + 2] = {FILE_HEADER_SIZE, rig.storage->log.file->size};
-    for (size_t i = 0; i < FEW; i++) ends[i + 2] = log_command(few_commands[i]);
+    size_t anchor_end = FILE_HEADER_SIZE + RECORD_HEADER_SIZE + sizeof(uint32_t);
+    size_t ends[FEW + 3] = {FILE_HEADER_SIZE, anchor_end, rig.storage->log.file->size};
+    for (size_t i = 0; i < FEW; i++) ends[i + 3] = log_command(few_commands[i]);
     for (size_t at = 0; at < FILE_HEADER_SIZE; at++) expect_refusal(with_flip(LOG_1, at), LOG_1);
-    for (size_t i = 0; i <= FEW; i++) {
+    for (size_t i = 0; i <= FEW + 1; i++) {
         char words[80];
         snprintf(words, sizeof words, LOG_1 " is damaged at offset %zu:", ends[i]);
         for (size_t at = ends[i]; at < ends[i + 1]; at++)
@@ -205,7 +210,11 @@ static void zeros_from_any_byte_on_are_a_torn_tail(void **state) {
     size_t end = log_command("HSET torn field content");
     for (size_t at = start; at + TORN_ZEROS <= end; at++)
         expect_digest(with_zeros(LOG_1, at, end), before);
-    size_t size = log_command("HSET later field content");
+    log_command("HSET later field content");
+    assert_true(write_log_flush(&rig.storage->log));
+    write_log_tick(&rig.storage->log); /* Marks all of it as synced. */
+    worker_drain(rig.storage->log_worker);
+    size_t size = rig.storage->log.file->size;
     for (size_t at = start; at < end; at++) {
         expect_digest(with_zeros(LOG_1, at, size), before);
         expect_refusal(with_zeros(LOG_1, at, end), "is damaged at offset");

@@ -17,7 +17,16 @@ static int start(void **state) {
     (void)state;
     disk = fake_disk_create();
     rig_create(&rig, "save \"\"");
-    return rig_open(&rig, disk) ? 0 : -1;
+    if (!rig_open(&rig, disk)) return -1;
+    rig.storage->log.slow_write_us = INT64_MAX; /* A busy machine is no slow disk. */
+    return write_log_flush(&rig.storage->log) ? 0 : -1;
+}
+
+static void use_policy(const char *policy) {
+    rig_set(&rig, "appendfsync", policy);
+    assert_true(write_log_flush(&rig.storage->log));
+    write_log_tick(&rig.storage->log);
+    worker_drain(rig.storage->log_worker);
 }
 
 static int stop(void **state) {
@@ -49,7 +58,7 @@ static void add_in_turns(int turns) {
 
 static void always_answers_after_the_sync_and_groups_commits(void **state) {
     (void)state;
-    rig_set(&rig, "appendfsync", "always");
+    use_policy("always");
     long syncs = fake_disk_counts(disk).syncs;
     fake_disk_hold_syncs(disk, true);
     add_in_turns(50);
@@ -62,6 +71,7 @@ static void always_answers_after_the_sync_and_groups_commits(void **state) {
 
 static void everysec_answers_at_once_and_syncs_by_itself(void **state) {
     (void)state;
+    use_policy("everysec");
     fake_disk_hold_syncs(disk, true);
     add_in_turns(5);
     while (fake_disk_counts(disk).waiting_syncs == 0) rig_turn(&rig, true);
@@ -75,7 +85,7 @@ static void everysec_answers_at_once_and_syncs_by_itself(void **state) {
 
 static void no_syncs_only_at_the_end(void **state) {
     (void)state;
-    rig_set(&rig, "appendfsync", "no");
+    use_policy("no");
     long syncs = fake_disk_counts(disk).syncs;
     add_in_turns(5);
     write_log_tick(&rig.storage->log);
@@ -89,6 +99,7 @@ static void no_syncs_only_at_the_end(void **state) {
 static void a_turn_costs_one_write_and_eight_bytes_an_item(void **state) {
     (void)state;
     enum { COMMANDS = 20, ITEMS = 4, EFFECT_OVERHEAD = 8 };
+    use_policy("no");
     rig_run(&rig, "BF.RESERVE k 0.01 100000");
     rig_settle(&rig);
     struct disk_counts before = fake_disk_counts(disk);
@@ -104,7 +115,7 @@ static void a_turn_costs_one_write_and_eight_bytes_an_item(void **state) {
 
 static void a_failed_sync_is_never_trusted_again(void **state) {
     (void)state;
-    rig_set(&rig, "appendfsync", "always");
+    use_policy("always");
     rig_run(&rig, "BF.ADD filter item");
     fake_disk_fail(disk, 1, LONG_MAX, EIO);
     while (!gates_get(&rig.core.gates, GATE_LOG_FAILING)) rig_turn(&rig, true);
@@ -204,17 +215,21 @@ static void a_slow_disk_holds_writers_back_and_bounds_the_snapshots_memory(void 
     assert_int_equal(digest_after(CRASH_POWER_ALL), at_cut);
 }
 
-static void restart(void) {
-    struct fake_disk *left = fake_disk_crash(disk, CRASH_KILL, 0);
+static void restart_on(struct fake_disk *left) {
     stop(NULL);
     disk = left;
     rig_create(&rig, "save \"\"");
     assert_true(rig_open(&rig, disk));
 }
 
+static void restart_after(enum crash crash) {
+    restart_on(fake_disk_crash(disk, crash, 0));
+}
+
 static void an_adopted_copy_replaces_the_folders_data_in_one_step(void **state) {
     (void)state;
     add_in_turns(3);
+    rig_settle(&rig);
     uint64_t earlier = keyspace_digest(rig.core.keyspace);
     struct keyspace *copy =
         keyspace_create(keyspace_databases(rig.core.keyspace), NULL, value_type_by_id);
@@ -234,17 +249,116 @@ static void an_adopted_copy_replaces_the_folders_data_in_one_step(void **state) 
     rig_settle(&rig);
     assert_true(storage_adoption_is_saved(rig.storage) && survives(CRASH_POWER_ALL));
 
-    restart();
+    restart_after(CRASH_KILL);
     assert_true(storage_holds_copy(rig.storage));
     storage_forget_copy(rig.storage);
-    restart();
+    worker_drain(rig.storage->log_worker);
+    restart_after(CRASH_KILL);
     assert_false(storage_holds_copy(rig.storage));
+}
+
+static void expect_note(const char *text, uint64_t batches, uint64_t bytes) {
+    const struct stored_note *note = storage_note(rig.storage);
+    assert_true(slice_equals((struct slice){note->data, note->size}, slice_of(text)));
+    assert_int_equal(note->batches, batches);
+    assert_int_equal(note->bytes, bytes);
+}
+
+static void a_note_and_its_counts_outlast_snapshots_and_restarts(void **state) {
+    (void)state;
+    add_in_turns(2);
+    storage_set_note(rig.storage, SLICE("history"));
+    assert_false(rig_is_acknowledged(&rig));
+    uint64_t offset = rig.core.journal.flushed;
+    add_in_turns(3);
+    rig_run(&rig, "BGSAVE");
+    rig_settle(&rig);
+    add_in_turns(4);
+    rig_settle(&rig);
+    uint64_t bytes = rig.core.journal.flushed - offset;
+    expect_note("history", 7, bytes);
+    restart_after(CRASH_POWER_ALL);
+    expect_note("history", 7, bytes);
+    storage_set_note(rig.storage, SLICE("promoted"));
+    rig_settle(&rig);
+    restart_after(CRASH_POWER_ALL);
+    expect_note("promoted", 0, 0);
+}
+
+static enum completeness completeness_after(enum crash crash) {
+    add_in_turns(2);
+    rig_settle(&rig);
+    restart_after(crash);
+    return storage_completeness(rig.storage);
+}
+
+static enum completeness completeness_after_a_stop(const char *settings) {
+    add_in_turns(2);
+    assert_true(storage_finish(rig.storage, FINAL_SAVE_ALWAYS, &rig.error));
+    rig_destroy(&rig);
+    rig_create(&rig, settings);
+    assert_true(rig_open(&rig, disk));
+    return storage_completeness(rig.storage);
+}
+
+static void start_up_tells_how_whole_the_folder_is(void **state) {
+    (void)state;
+    assert_int_equal(storage_completeness(rig.storage), COMPLETE_UNKNOWN);
+    use_policy("always");
+    assert_int_equal(completeness_after(CRASH_POWER_ALL), COMPLETE_ACKNOWLEDGED);
+    use_policy("no");
+    assert_int_equal(completeness_after(CRASH_KILL), COMPLETE_ACKNOWLEDGED);
+    rig_set(&rig, "appendonly", "no");
+    assert_int_equal(completeness_after(CRASH_POWER_ALL), COMPLETE_UNKNOWN);
+    assert_int_equal(completeness_after_a_stop("appendonly no"), COMPLETE_ALL);
+    assert_int_equal(completeness_after_a_stop("appendonly no"), COMPLETE_ALL);
+    assert_int_equal(completeness_after(CRASH_POWER_ALL), COMPLETE_UNKNOWN);
+
+    assert_int_equal(completeness_after_a_stop(""), COMPLETE_ALL);
+    struct fake_disk *backup = fake_disk_create();
+    fake_disk_put(backup, SNAPSHOT_NAME, fake_disk_get(disk, SNAPSHOT_NAME));
+    restart_on(backup);
+    assert_int_equal(storage_completeness(rig.storage), COMPLETE_UNKNOWN);
+}
+
+static void terms_from_another_boot_prove_nothing(void **state) {
+    (void)state;
+    struct encoded_terms encoded = terms_encode(TERMS_WRITTEN);
+    encoded.bytes[3] ^= 1;
+    enum log_terms terms;
+    assert_true(terms_decode(encoded.bytes, sizeof encoded.bytes, &terms));
+    assert_int_equal(terms_completeness(terms), COMPLETE_UNKNOWN);
+}
+
+static void weaker_terms_apply_once_they_are_on_the_disk(void **state) {
+    (void)state;
+    use_policy("always");
+    fake_disk_hold_syncs(disk, true);
+    rig_set(&rig, "appendfsync", "no");
+    add_in_turns(3);
+    while (fake_disk_counts(disk).waiting_syncs == 0) rig_turn(&rig, true);
+    assert_int_equal(rig.core.journal.acknowledged, 0);
+    fake_disk_hold_syncs(disk, false);
+    rig_settle(&rig);
+}
+
+static void a_vacated_keyspace_never_replaces_the_folders_data(void **state) {
+    (void)state;
+    add_in_turns(3);
+    rig_settle(&rig);
+    uint64_t earlier = keyspace_digest(rig.core.keyspace);
+    storage_vacate(rig.storage);
+    assert_string_equal(rig_run(&rig, "DBSIZE"), ":0\r\n");
+    rig_run(&rig, "BGSAVE");
+    while (saver_is_active(&rig.storage->saver)) rig_turn(&rig, true);
+    assert_true(storage_finish(rig.storage, FINAL_SAVE_ALWAYS, &rig.error));
+    assert_int_equal(digest_after(CRASH_POWER_ALL), earlier);
 }
 
 static void snapshots_and_syncs_overlap_with_writes(void **state) {
     (void)state;
     struct dice dice = {1};
-    rig_set(&rig, "appendfsync", "always");
+    use_policy("always");
     while (rig.storage->saver.saves < 20) {
         rig_run_mixed(&rig, &dice);
         rig_run(&rig, "BGSAVE");
@@ -271,6 +385,11 @@ int main(void) {
         TEST(a_backup_that_was_just_copied_in_is_synced_at_start_up),
         TEST(a_slow_disk_holds_writers_back_and_bounds_the_snapshots_memory),
         TEST(an_adopted_copy_replaces_the_folders_data_in_one_step),
+        TEST(a_note_and_its_counts_outlast_snapshots_and_restarts),
+        TEST(start_up_tells_how_whole_the_folder_is),
+        TEST(terms_from_another_boot_prove_nothing),
+        TEST(weaker_terms_apply_once_they_are_on_the_disk),
+        TEST(a_vacated_keyspace_never_replaces_the_folders_data),
         TEST(snapshots_and_syncs_overlap_with_writes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

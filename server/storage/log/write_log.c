@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "persistence/record.h"
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
@@ -13,8 +12,11 @@ enum {
     SYNC_INTERVAL_US = 900 * 1000,
     /* A write that keeps failing may be the fault of this one file, so try a new one. */
     STALL_PATIENCE_US = 5 * 1000 * 1000,
-    /* Clients are refused while bytes are queued, but a primary's stream is not. */
-    QUEUE_LIMIT = 64 << 20,
+    SLOW_WRITE_US = 10 * 1000,
+    SLOW_SPELL_US = 60 * 1000 * 1000,
+    BEHIND_BYTES = 8 << 20,
+    /* Clients are refused while writes fail, but a primary's stream is not. */
+    STALLED_BYTES_LIMIT = 64 << 20,
 };
 
 static void set_error(struct write_log *log, int error, const char *what) {
@@ -27,25 +29,24 @@ static void set_error(struct write_log *log, int error, const char *what) {
 }
 
 static void clear_error(struct write_log *log) {
-    if (log->error != 0) log_write(LOG_NOTICE, "The write log has recovered; writes are accepted.");
+    if (log->error == 0 || log->state != WRITE_LOG_ATTACHED || log->commits.stalled) return;
+    log_write(LOG_NOTICE, "The write log has recovered; writes are accepted.");
     log->error = 0;
 }
 
-static void run_retirement(struct task *job) {
-    struct log_file *file = CONTAINER_OF(job, struct log_file, job);
-    struct disk *disk = file->log->disk;
-    struct log_name name = log_name_of(file->identity.number);
-    file->status = file->discard ? disk->remove(disk, name.text) : disk->sync(disk, file->file);
-    disk_close(disk, &file->file);
+static void run_retirement(struct task *task) {
+    struct log_file *file = CONTAINER_OF(task, struct log_file, retirement);
+    file->status = log_file_close(file->log->disk, file);
 }
 
-static void finish_retirement(struct task *job);
+static void finish_retirement(struct task *task);
 
+/* The worker takes tasks in order, so the file outlives its commits. */
 static void retire(struct write_log *log, struct log_file *file) {
-    file->job = (struct task){.run = run_retirement, .done = finish_retirement};
+    file->retirement = (struct task){.run = run_retirement, .done = finish_retirement};
     file->log = log;
     file->epoch = log->epoch;
-    worker_submit(log->worker, &file->job);
+    worker_submit(log->worker, &file->retirement);
 }
 
 void write_log_discard(struct write_log *log, struct log_file *file) {
@@ -55,11 +56,11 @@ void write_log_discard(struct write_log *log, struct log_file *file) {
 }
 
 static void leave_chain(struct write_log *log, enum write_log_state state) {
+    commits_clear(&log->commits);
     if (log->file) retire(log, log->file);
     log->file = NULL;
     log->epoch++;
     log->state = state;
-    buffer_release(&log->queue);
 }
 
 static void break_chain(struct write_log *log, int error, const char *what) {
@@ -67,43 +68,117 @@ static void break_chain(struct write_log *log, int error, const char *what) {
     leave_chain(log, WRITE_LOG_DETACHED);
 }
 
-/* Queues the parts, but for their first `skip` bytes. */
-static void enqueue(struct write_log *log, const struct iovec parts[2], size_t skip) {
-    bool over_limit = log->queue.len > QUEUE_LIMIT;
-    for (int i = 0; i < 2 && !over_limit; i++) {
-        size_t gone = skip < parts[i].iov_len ? skip : parts[i].iov_len;
-        skip -= gone;
-        if (gone < parts[i].iov_len)
-            buffer_append(&log->queue, (char *)parts[i].iov_base + gone, parts[i].iov_len - gone);
-    }
-    if (over_limit || log->queue.failed) break_chain(log, log->error, "write");
+static bool syncs_always(const struct write_log *log) {
+    return log->settings->appendfsync == FSYNC_ALWAYS;
 }
 
-/* True if the file took all of it. The chain may have broken otherwise. */
-static bool append_record(struct write_log *log, struct record record) {
+static void note_write_time(struct write_log *log, int64_t micros) {
+    if (micros >= log->slow_write_us) log->slow_until_us = clock_steady_us() + SLOW_SPELL_US;
+}
+
+/* False if the record is left to the worker, which also finishes a write that fails here. */
+static bool write_from_loop(struct write_log *log, struct record record) {
+    if (syncs_always(log) || log->commits.bytes > 0) return false;
+    int64_t began_us = clock_steady_us();
+    if (began_us < log->slow_until_us) return false;
     struct log_file *file = log->file;
     uint8_t header[RECORD_HEADER_SIZE];
-    record_header_write(header, record, file->identity.id, file->size + log->queue.len);
+    record_header_write(header, record, file->identity.id, file->size);
     struct iovec parts[] = {{header, sizeof header}, {(void *)record.payload, record.size}};
-    log->bytes += sizeof header + record.size;
-    size_t done = 0;
-    if (log->queue.len == 0) {
-        int status = disk_write_all(log->disk, file->file, file->size, parts, 2, &done);
-        file->size += done;
-        if (status == 0) return true;
-        set_error(log, status, "write");
+    int status = log_file_write(log->disk, file, file->size, parts, 2);
+    note_write_time(log, clock_steady_us() - began_us);
+    if (status != 0) return false;
+    file->size = file->written;
+    log->written = log->journal->flushed;
+    return true;
+}
+
+/* A mark says how much of the file was synced before the mark was written. It is what lets start-up
+ * tell damage to those bytes from a power cut, so one follows every sync. */
+static struct record take_mark(struct write_log *log) {
+    log->file->marked = log->file->synced;
+    log->bytes += RECORD_HEADER_SIZE + sizeof log->file->marked;
+    return (struct record){RECORD_TYPE_MARK, &log->file->marked, sizeof log->file->marked};
+}
+
+static bool mark_is_due(const struct log_file *file) {
+    return file->synced > file->marked;
+}
+
+enum { COMMIT_SYNCS = 1 << 0, COMMIT_CHANGES_TERMS = 1 << 1 };
+
+/* Gives the worker a record, or with NULL only what `flags` ask for. The chain may break. */
+static void commit(struct write_log *log, const struct record *record, unsigned flags) {
+    struct log_file *file = log->file;
+    if (log->commits.stalled && log->commits.bytes > STALLED_BYTES_LIMIT) {
+        break_chain(log, log->error, "write");
+        return;
     }
-    enqueue(log, parts, done);
-    return false;
+    struct commit *open = commits_open(&log->commits, file);
+    bool added = open != NULL;
+    if (added && record && syncs_always(log) && mark_is_due(file))
+        added = commits_add(open, take_mark(log));
+    if (added && record) added = commits_add(open, *record);
+    if (!added) {
+        break_chain(log, ENOMEM, "add to");
+        return;
+    }
+    if (record && record->type != RECORD_TYPE_MARK) file->content_end = file->size;
+    open->offset = log->journal->flushed;
+    open->syncs |= (flags & COMMIT_SYNCS) != 0;
+    open->changes_terms |= (flags & COMMIT_CHANGES_TERMS) != 0;
+    open->writes_ahead = syncs_always(log);
+    commits_send(open);
 }
 
-static bool append_anchor(struct write_log *log) {
+static void append_record(struct write_log *log, struct record record) {
+    if (!log->file) return;
+    log->bytes += RECORD_HEADER_SIZE + record.size;
+    if (write_from_loop(log, record))
+        log->file->content_end = log->file->size;
+    else
+        commit(log, &record, syncs_always(log) ? COMMIT_SYNCS : 0);
+}
+
+static void append_mark(struct write_log *log) {
+    if (!log->file || !mark_is_due(log->file)) return;
+    struct record mark = take_mark(log);
+    if (!write_from_loop(log, mark)) commit(log, &mark, 0);
+}
+
+static void append_anchor(struct write_log *log) {
     uint32_t databases = (uint32_t)log->settings->databases;
-    return append_record(log, (struct record){RECORD_TYPE_ANCHOR, &databases, sizeof databases});
+    append_record(log, (struct record){RECORD_TYPE_ANCHOR, &databases, sizeof databases});
 }
 
-static void finish_retirement(struct task *job) {
-    struct log_file *file = CONTAINER_OF(job, struct log_file, job);
+/* Replies keep to the earlier terms until weaker ones are on the disk. */
+static void state_terms(struct write_log *log, enum log_terms terms) {
+    if (!log->file || log->file->terms == terms) return;
+    bool weaker = terms < log->file->terms || terms == TERMS_UNLOGGED;
+    log->file->terms = terms;
+    struct encoded_terms encoded = terms_encode(terms);
+    append_record(log, (struct record){RECORD_TYPE_TERMS, encoded.bytes, sizeof encoded.bytes});
+    if (weaker && log->file) commit(log, NULL, COMMIT_SYNCS | COMMIT_CHANGES_TERMS);
+}
+
+static void follow_settings(struct write_log *log) {
+    if (log->settings->appendonly) {
+        if (log->state == WRITE_LOG_OFF) log->state = WRITE_LOG_DETACHED;
+        state_terms(log, terms_of_settings(log->settings));
+        return;
+    }
+    /* Changes made just before the log was turned off still belong in it. */
+    if (log->state == WRITE_LOG_OFF ||
+        (log->file && journal_offset(log->journal) > log->journal->flushed))
+        return;
+    state_terms(log, TERMS_UNLOGGED);
+    if (log->error == 0 && commits_change_terms(&log->commits)) return;
+    leave_chain(log, WRITE_LOG_OFF);
+    log->error = 0;
+}
+
+static void finish_retirement(struct task *task) {
+    struct log_file *file = CONTAINER_OF(task, struct log_file, retirement);
     struct write_log *log = file->log;
     if (!file->discard && file->epoch == log->epoch) {
         if (file->status != 0)
@@ -114,126 +189,123 @@ static void finish_retirement(struct task *job) {
     memory_free(file);
 }
 
-/* Writes to a file that has been removed go on succeeding. */
-static bool is_removed(struct disk *disk, uint64_t number) {
-    struct log_name name = log_name_of(number);
-    int file;
-    int status = disk->open(disk, name.text, DISK_READ, &file);
-    disk_close(disk, &file);
-    return status == ENOENT;
-}
-
-static void run_sync(struct task *job) {
-    struct write_log *log = CONTAINER_OF(job, struct write_log, sync.job);
-    log->sync.status = log->disk->sync(log->disk, log->sync.file);
-    log->sync.removed = is_removed(log->disk, log->sync.number);
-}
-
-static void start_sync(struct write_log *log) {
-    log->sync.running = true;
-    log->sync.file = log->file->file;
-    log->sync.number = log->file->identity.number;
-    log->sync.epoch = log->epoch;
-    log->sync.offset = log->written;
-    log->sync.started_us = clock_steady_us();
-    worker_submit(log->worker, &log->sync.job);
-}
-
-static void sync_if_due(struct write_log *log) {
-    if (!log->file || log->sync.running || log->synced == log->written) return;
-    int policy = log->settings->appendfsync;
-    if (policy == FSYNC_ALWAYS ||
-        (policy == FSYNC_EVERYSEC && clock_steady_us() - log->sync.started_us >= SYNC_INTERVAL_US))
-        start_sync(log);
-}
-
-static void finish_sync(struct task *job) {
-    struct write_log *log = CONTAINER_OF(job, struct write_log, sync.job);
-    log->sync.running = false;
-    if (log->sync.epoch == log->epoch) {
-        if (log->sync.status != 0)
-            break_chain(log, log->sync.status, "sync");
-        else if (log->sync.removed && log->sync.number == log->file->identity.number)
-            break_chain(log, ENOENT, "find"); /* An earlier log may just have been trimmed. */
-        else
-            log->synced = log->sync.offset;
+static void on_commit_ended(struct commits *queue, const struct commit *ended) {
+    struct write_log *log = CONTAINER_OF(queue, struct write_log, commits);
+    bool is_current = ended->file == log->file;
+    note_write_time(log, ended->write_us);
+    if (ended->outcome == COMMIT_UNSYNCED) {
+        break_chain(log, ended->status, "sync");
+    } else if (ended->outcome == COMMIT_UNWRITTEN) {
+        /* An earlier file is being closed, so its write cannot be tried again. */
+        (is_current ? set_error : break_chain)(log, ended->status, "write");
+    } else if (ended->outcome == COMMIT_REMOVED && is_current) {
+        break_chain(log, ended->status, "find"); /* An earlier log may just have been trimmed. */
+    } else {
+        if (ended->offset > log->written) log->written = ended->offset;
+        if (ended->syncs) log->synced = ended->offset;
+        clear_error(log);
+        if (ended->changes_terms && !log->settings->appendonly) follow_settings(log);
     }
-    sync_if_due(log);
 }
 
-static void follow_settings(struct write_log *log) {
-    if (log->settings->appendonly == (log->state != WRITE_LOG_OFF)) return;
-    /* Changes made just before the log was turned off still belong in it. */
-    if (log->file && journal_offset(log->journal) > log->journal->flushed) return;
-    leave_chain(log, log->settings->appendonly ? WRITE_LOG_DETACHED : WRITE_LOG_OFF);
-    log->error = 0;
+void write_log_init(struct write_log *log, struct disk *disk, struct worker *worker,
+                    const struct settings *settings, const struct journal *journal) {
+    *log = (struct write_log){.disk = disk,
+                              .worker = worker,
+                              .settings = settings,
+                              .journal = journal,
+                              .slow_write_us = SLOW_WRITE_US};
+    commits_init(&log->commits, disk, worker, on_commit_ended);
 }
 
 void write_log_start(struct write_log *log, struct log_file *file) {
-    log->sync.job = (struct task){.run = run_sync, .done = finish_sync};
     log->written = log->synced = log->journal->flushed;
     log->file = file;
     log->state = file ? WRITE_LOG_ATTACHED : WRITE_LOG_OFF;
-    if (file) append_anchor(log);
+    append_mark(log);
+    append_anchor(log);
+    /* New terms wait for the first tick. What the server records about a recovery that lost writes
+     * then comes before them, so a second crash cannot make the log look whole. */
+    if (log->file && log->file->terms != TERMS_STOPPED) return;
+    /* The claim that the journal has ended must be gone before there is more of it. */
+    if (log->file) write_log_flush(log);
     follow_settings(log);
 }
 
 void write_log_append(struct write_log *log, struct slice batch, bool gap) {
-    struct record record = {RECORD_TYPE_BATCH, batch.data, batch.len};
-    if (log->file && gap) {
-        break_chain(log, ENOMEM, "add to");
-    } else if (log->file && append_record(log, record)) {
-        log->written = log->journal->flushed;
-        if (log->settings->appendfsync == FSYNC_ALWAYS) sync_if_due(log);
-    }
+    note_count_batch(&log->note, batch.len);
+    if (gap) log->note = (struct stored_note){0};
+    if (log->file && gap) break_chain(log, ENOMEM, "add to");
+    append_record(log, (struct record){RECORD_TYPE_BATCH, batch.data, batch.len});
     follow_settings(log);
 }
 
-void write_log_note_promotion(struct write_log *log) {
-    if (log->file) append_record(log, (struct record){RECORD_TYPE_PROMOTED, "", 0});
+void write_log_set_note(struct write_log *log, struct slice note) {
+    log->note = (struct stored_note){.size = note.len};
+    if (note.len > 0) memcpy(log->note.data, note.data, note.len);
+    struct encoded_note encoded = note_encode(&log->note);
+    append_record(log, (struct record){RECORD_TYPE_NOTE, encoded.bytes, encoded.size});
 }
 
-static void retry_queue(struct write_log *log) {
-    if (log->queue.len == 0) return;
-    struct iovec part = {log->queue.data, log->queue.len};
-    size_t done = 0;
-    int status = disk_write_all(log->disk, log->file->file, log->file->size, &part, 1, &done);
-    log->file->size += done;
-    if (status != 0) {
-        if (done > 0) buffer_consume(&log->queue, done);
-        set_error(log, status, "write");
-        return;
-    }
-    buffer_release(&log->queue);
-    log->written = log->journal->flushed;
-    if (log->state == WRITE_LOG_ATTACHED) clear_error(log);
+void write_log_note_promotion(struct write_log *log) {
+    append_record(log, (struct record){RECORD_TYPE_PROMOTED, "", 0});
+}
+
+static bool sync_is_due(const struct write_log *log) {
+    if (!log->file ||
+        (log->file->content_end == log->file->requested && log->synced == log->written))
+        return false;
+    if (log->settings->appendfsync == FSYNC_NO || commits_are_syncing(&log->commits)) return false;
+    return syncs_always(log) || clock_steady_us() - log->last_sync_us >= SYNC_INTERVAL_US;
 }
 
 void write_log_tick(struct write_log *log) {
     follow_settings(log);
-    retry_queue(log);
-    sync_if_due(log);
+    commits_retry(&log->commits);
+    append_mark(log);
+    if (sync_is_due(log)) {
+        log->last_sync_us = clock_steady_us();
+        commit(log, NULL, COMMIT_SYNCS);
+    }
+    commits_trim(&log->commits);
+}
+
+static bool sync_and_wait(struct write_log *log) {
+    worker_drain(log->worker);
+    commits_retry(&log->commits);
+    if (log->file) commit(log, NULL, COMMIT_SYNCS);
+    worker_drain(log->worker);
+    return log->state == WRITE_LOG_ATTACHED && !log->commits.stalled;
 }
 
 bool write_log_flush(struct write_log *log) {
     follow_settings(log);
-    worker_drain(log->worker);
-    retry_queue(log);
-    if (log->state != WRITE_LOG_ATTACHED || log->queue.len > 0) return false;
-    start_sync(log);
-    worker_drain(log->worker);
-    return log->state == WRITE_LOG_ATTACHED;
+    return sync_and_wait(log);
+}
+
+void write_log_note_stop(struct write_log *log) {
+    if (!write_log_flush(log)) return;
+    append_mark(log);
+    state_terms(log, TERMS_STOPPED);
+    sync_and_wait(log);
 }
 
 uint64_t write_log_safe_offset(const struct write_log *log) {
     if (log->state == WRITE_LOG_OFF) return log->journal->flushed;
     if (log->state != WRITE_LOG_ATTACHED) return 0;
-    return log->settings->appendfsync == FSYNC_ALWAYS ? log->synced : log->written;
+    bool strict = syncs_always(log) || log->file->terms >= TERMS_SYNCED ||
+                  commits_change_terms(&log->commits);
+    return strict ? log->synced : log->written;
 }
 
 bool write_log_needs_snapshot(const struct write_log *log) {
     if (log->state == WRITE_LOG_DETACHED) return true;
-    return log->queue.len > 0 && clock_steady_us() - log->failing_since_us > STALL_PATIENCE_US;
+    return log->file && log->error != 0 &&
+           clock_steady_us() - log->failing_since_us > STALL_PATIENCE_US;
+}
+
+bool write_log_is_behind(const struct write_log *log) {
+    return log->commits.bytes > BEHIND_BYTES && log->error == 0;
 }
 
 void write_log_detach(struct write_log *log) {
@@ -247,8 +319,9 @@ void write_log_cut(struct write_log *log, struct log_file *next) {
         return;
     }
     uint64_t link[] = {next->identity.number, next->identity.id};
-    if (log->state == WRITE_LOG_ATTACHED &&
-        append_record(log, (struct record){RECORD_TYPE_NEXT_LOG, link, sizeof link})) {
+    if (log->state == WRITE_LOG_ATTACHED && log->error == 0)
+        append_record(log, (struct record){RECORD_TYPE_NEXT_LOG, link, sizeof link});
+    if (log->state == WRITE_LOG_ATTACHED && log->error == 0) {
         log->file->successor = next->identity.number;
         retire(log, log->file);
     } else {
@@ -256,12 +329,14 @@ void write_log_cut(struct write_log *log, struct log_file *next) {
         log->written = log->synced = log->journal->flushed;
     }
     log->file = next;
+    follow_settings(log);
 }
 
 void write_log_snapshot_ended(struct write_log *log, int status) {
     if (log->state == WRITE_LOG_PENDING && status == 0) {
         log->state = WRITE_LOG_ATTACHED;
-        if (append_anchor(log)) clear_error(log);
+        append_anchor(log);
+        clear_error(log);
         return;
     }
     if (log->state == WRITE_LOG_PENDING) {

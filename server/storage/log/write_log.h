@@ -1,32 +1,28 @@
-/* server/storage/log/write_log.h: appends the journal's batches to the chain of log files. Writes
- * happen on the loop's thread, syncs on the worker's. */
+/* server/storage/log/write_log.h: appends the journal's batches to the chain of log files.
+ *
+ * The log is in one of four states.
+ *
+ *   OFF       `appendonly no`. Turning the setting on leads to DETACHED.
+ *   DETACHED  The disk lacks changes that only a snapshot can supply, because the log has just been
+ *             turned on, a sync has failed, or a primary's copy has replaced the data. The cut of
+ *             the next snapshot leads to PENDING.
+ *   PENDING   Batches go to the file that follows that snapshot. The snapshot's success leads to
+ *             ATTACHED, and its failure back to DETACHED.
+ *   ATTACHED  The snapshot and the logs after it hold every change. A cut moves on to a new file
+ *             and stays in this state. A failed write is retried; a failed sync leads to DETACHED.
+ *
+ * The invariant: write_log_safe_offset passes a batch only in ATTACHED, once start-up would reach
+ * that batch after any failure that the log's terms cover.
+ *
+ * Only the loop's thread calls these. With `appendfsync always` it never touches the disk. The
+ * weaker settings write to the kernel's cache from the loop, which spares each reply two changes of
+ * thread, until such a write turns out to be slow. */
 #pragma once
 
-#include "persistence/folder.h"
-#include "server/config/settings.h"
 #include "server/keyspace/journal.h"
-#include "server/storage/worker.h"
+#include "server/storage/log/commits.h"
 
-/* An open log. Made with memory_allocate; whoever is given one closes and frees it. */
-struct log_file {
-    struct log_identity identity;
-    int file;
-    uint64_t size;
-
-    /* For its last job, which closes it. */
-    struct task job;
-    struct write_log *log;
-    uint64_t epoch, successor;
-    bool discard;
-    int status;
-};
-
-enum write_log_state {
-    WRITE_LOG_OFF,
-    WRITE_LOG_DETACHED, /* The disk lacks changes that only a snapshot can supply. */
-    WRITE_LOG_PENDING,  /* Writing to a file that follows a snapshot which is not yet in place. */
-    WRITE_LOG_ATTACHED,
-};
+enum write_log_state { WRITE_LOG_OFF, WRITE_LOG_DETACHED, WRITE_LOG_PENDING, WRITE_LOG_ATTACHED };
 
 struct write_log {
     struct disk *disk;
@@ -35,38 +31,40 @@ struct write_log {
     const struct journal *journal;
 
     enum write_log_state state;
-    struct log_file *file;    /* NULL when off or detached. */
-    uint64_t epoch;           /* Changes when the chain breaks, which voids jobs under way. */
-    struct buffer queue;      /* Bytes that the file has refused so far. */
+    struct log_file *file; /* NULL when off or detached. */
+    uint64_t epoch;        /* Changes when the chain breaks, which voids the tasks under way. */
+    struct commits commits;
     uint64_t written, synced; /* Journal offsets. */
     uint64_t bytes;           /* Of all the logs since the snapshot. */
-    int error;                /* An errno while the log is failing. */
-    int64_t failing_since_us;
-
-    struct {
-        struct task job;
-        bool running, removed;
-        int file, status;
-        uint64_t number, epoch, offset;
-        int64_t started_us;
-    } sync;
+    struct stored_note note;
+    int error; /* An errno while the log is failing. */
+    int64_t failing_since_us, last_sync_us;
+    int64_t slow_write_us; /* A write that takes this long is slow. */
+    int64_t slow_until_us; /* Until then, the loop leaves all writes to the worker. */
 };
 
-/* Fill in the first four fields and `queue`, and zero the rest. Then call this, with the last log
- * of the chain if there is one to go on with. */
+/* All four are borrowed. The log is off until write_log_start. */
+void write_log_init(struct write_log *log, struct disk *disk, struct worker *worker,
+                    const struct settings *settings, const struct journal *journal);
+/* Takes over `file`, the last log of the chain, or NULL if there is none to go on with. */
 void write_log_start(struct write_log *log, struct log_file *file);
 
 /* Takes what a journal_subscriber receives. */
 void write_log_append(struct write_log *log, struct slice batch, bool gap);
+void write_log_set_note(struct write_log *log, struct slice note);
 void write_log_note_promotion(struct write_log *log);
 /* Follows the settings, retries refused bytes and starts a sync that is due. Call it often. */
 void write_log_tick(struct write_log *log);
 /* Blocks. True if everything that was appended is on the disk. */
 bool write_log_flush(struct write_log *log);
+/* Blocks. Records that the journal has ended, if the log holds all of it. */
+void write_log_note_stop(struct write_log *log);
 
 /* The journal offset up to which the settings' promise has been kept. */
 uint64_t write_log_safe_offset(const struct write_log *log);
 bool write_log_needs_snapshot(const struct write_log *log);
+/* Whether so much waits for the disk that writers should pause. */
+bool write_log_is_behind(const struct write_log *log);
 /* For closing, or when the keyspace has changed in a way that the journal does not show. */
 void write_log_detach(struct write_log *log);
 

@@ -6,6 +6,7 @@
 
 #include "server/base/memory.h"
 #include "server/storage/format.h"
+#include "server/storage/recovery/tail.h"
 
 enum { TIDY_INTERVAL = 256 << 10 }; /* Bytes of log. */
 
@@ -94,6 +95,7 @@ bool recovery_load_snapshot(struct recovery *recovery, struct keyspace *keyspace
         recovery->snapshot = *snapshot_loader_header(loader);
         recovery->databases = recovery->snapshot.databases;
         recovery->holds_copy = recovery->snapshot.flags & SNAPSHOT_COPY;
+        recovery->note = *snapshot_loader_note(loader);
     }
     recovery->damaged = loader && snapshot_loader_met_damage(loader);
     snapshot_loader_destroy(loader);
@@ -124,6 +126,8 @@ bool recovery_begin_log(struct recovery *recovery, struct found_log *log,
     struct log_name name = log_name_of(log->identity.number);
     struct header_bytes bytes;
     int status = open_with_header(recovery->disk, name.text, &reader->file, &log->size, &bytes);
+    if (status == 0)
+        status = tail_used_size(recovery->disk, reader->file, log->size, &log->used_size);
     if (status != 0) return unreadable(status, cause);
     struct file_header header;
     enum header_status decoded = file_header_decode(bytes.data, bytes.size, FILE_LOG, &header);
@@ -135,6 +139,8 @@ bool recovery_begin_log(struct recovery *recovery, struct found_log *log,
     if (header.log.number != log->identity.number)
         return damaged_at(recovery, 0, "its header has another log's number", cause);
     recovery->databases = header.databases;
+    log->version = header.version;
+    log->flags = header.flags;
     return true;
 }
 
@@ -150,6 +156,7 @@ static bool replay_batch(struct recovery *recovery, struct keyspace *keyspace,
     if (status == VALUE_OK) {
         log->batches++;
         recovery->batches++;
+        note_count_batch(&recovery->note, record.size);
         /* Flushed keys would otherwise pile up until the loop runs. */
         if (log->sound_size % TIDY_INTERVAL + RECORD_HEADER_SIZE + record.size >= TIDY_INTERVAL)
             keyspace_tidy(keyspace, SIZE_MAX);
@@ -171,7 +178,18 @@ static bool replay_record(struct recovery *recovery, struct keyspace *keyspace,
     if (next->number != 0)
         return damaged_at(recovery, log->sound_size, "a record follows its end", cause);
     struct decoder in = {record.payload, record.size, false};
+    if (recovery->terms == TERMS_STOPPED && record.type == RECORD_TYPE_BATCH)
+        recovery->terms = TERMS_UNSTATED;
     switch (record.type) {
+    case RECORD_TYPE_MARK: decode_uint(&in, 8); break;
+    case RECORD_TYPE_TERMS:
+        if (terms_decode(record.payload, record.size, &recovery->terms)) return true;
+        in.failed = true;
+        break;
+    case RECORD_TYPE_NOTE:
+        if (note_decode(record.payload, record.size, &recovery->note)) return true;
+        in.failed = true;
+        break;
     case RECORD_TYPE_BATCH: return replay_batch(recovery, keyspace, log, record, cause);
     case RECORD_TYPE_ANCHOR: recovery->databases = (uint32_t)decode_uint(&in, 4); break;
     case RECORD_TYPE_PROMOTED: recovery->holds_copy = false; break;
@@ -196,13 +214,22 @@ static bool replay_records(struct recovery *recovery, struct keyspace *keyspace,
         if (!replay_record(recovery, keyspace, log, record, next, cause)) return false;
         log->sound_size = reader->offset;
     }
-    if (status == RECORD_END) return true;
-    enum record_fault fault = record_diagnose(reader, status);
-    if (fault == FAULT_UNREADABLE) return unreadable(reader->error, cause);
-    if (fault == FAULT_DAMAGE)
-        return damaged_at(recovery, log->sound_size, "wrong checksum", cause);
-    log->lost_bytes = log->size - log->sound_size;
+    if (status != RECORD_ERROR && log->used_size <= log->sound_size) return true;
+    enum tail tail;
+    int error = tail_judge(reader, status, log->version > 1, &tail);
+    if (error != 0) return unreadable(error, cause);
+    if (tail == TAIL_DAMAGED) return damaged_at(recovery, log->sound_size, "wrong checksum", cause);
+    /* The kernel has lost bytes that it had accepted, though it has not restarted. */
+    if (tail == TAIL_SCATTERED && recovery->terms == TERMS_WRITTEN)
+        recovery->terms = TERMS_UNSTATED;
+    log->lost_bytes = (status == RECORD_SHORT ? log->size : log->used_size) - log->sound_size;
     return true;
+}
+
+static enum log_terms opening_terms(const struct recovery *recovery, const struct found_log *log) {
+    /* A log that was prepared and then not wanted may outlast a crash, but never held anything. */
+    bool was_begun = recovery->last_log || (recovery->snapshot.flags & SNAPSHOT_LOGGED);
+    return was_begun && (log->flags & LOG_STARTS_SYNCED) ? TERMS_SYNCED : TERMS_UNSTATED;
 }
 
 /* Replays the log that *link names, and replaces that with the next one's identity, or zeros. */
@@ -217,6 +244,7 @@ static bool replay_log(struct recovery *recovery, struct keyspace *keyspace, str
     }
     if (ok) {
         log->role = LOG_CHAINED;
+        recovery->terms = opening_terms(recovery, log);
         recovery->last_log = log;
         *link = (struct log_identity){0};
         ok = replay_records(recovery, keyspace, log, &reader, link, cause);
@@ -252,7 +280,9 @@ static bool examine_stray(struct recovery *recovery, struct found_log *log, bool
               recovery_find_anchor(&reader, anchored, cause);
     recovery_end_log(&reader);
     log->role = LOG_STRAY;
-    if (ok) log->lost_bytes = log->size - FILE_HEADER_SIZE;
+    log->sound_size = FILE_HEADER_SIZE;
+    if (ok && log->used_size > FILE_HEADER_SIZE)
+        log->lost_bytes = log->used_size - FILE_HEADER_SIZE;
     return ok;
 }
 

@@ -16,7 +16,10 @@ enum log_role {
 struct found_log {
     struct log_identity identity;
     enum log_role role;
-    uint64_t size, sound_size, batches;
+    uint32_t version, flags; /* From its header. */
+    uint64_t size, batches;
+    uint64_t used_size;  /* Without the zeros at its end. */
+    uint64_t sound_size; /* Up to the end of the last record that was replayed. */
     uint64_t lost_bytes; /* A torn tail, or all that a stray log holds. */
 };
 
@@ -32,8 +35,10 @@ struct recovery {
     uint64_t snapshot_size;
     struct found_log *last_log; /* Of the chain, if there is one. */
     uint64_t log_bytes, batches;
-    bool damaged;       /* A failure was the files' fault, not the machine's or the settings'. */
-    uint32_t databases; /* The setting under which the latest data was written. */
+    struct stored_note note;
+    enum log_terms terms; /* Under which the chain ends. */
+    bool damaged;         /* A failure was the files' fault, not the machine's or the settings'. */
+    uint32_t databases;   /* The setting under which the latest data was written. */
 };
 
 /* The three steps, in order. None of them changes the folder. `keyspace` is empty and has no
@@ -58,7 +63,8 @@ bool recovery_lacks_log(const struct recovery *recovery);
 
 /* Makes what was loaded durable, and removes the torn tail and whatever else a crash left. */
 bool recovery_tidy(struct recovery *recovery, struct error *error);
-/* After that, opens the log that the next batch belongs in, creating it if need be. */
+/* After that, opens the log that the next batch belongs in, creating it if need be. The caller owns
+ * the result, which is NULL after a failure. */
 struct log_file *recovery_open_log(struct recovery *recovery, unsigned databases,
                                    struct error *error);
 

@@ -4,6 +4,7 @@
 #include "server/base/clock.h"
 #include "server/base/memory.h"
 #include "server/base/random.h"
+#include "server/storage/format.h"
 #include "server/storage/recovery/recovery.h"
 
 static int tidy_log(struct disk *disk, const struct found_log *log) {
@@ -42,30 +43,58 @@ bool recovery_tidy(struct recovery *recovery, struct error *error) {
                                     recovery->path, strerror(status));
 }
 
+static int create_log(struct disk *disk, struct log_identity identity, unsigned databases,
+                      struct log_file *out) {
+    struct file_header header = {
+        .databases = databases, .log = identity, .created_ms = clock_unix_ms()};
+    *out = log_file_of(identity, DISK_NO_FILE, FILE_HEADER_SIZE);
+    return folder_create_log(disk, &header, &out->file);
+}
+
+static int reopen_log(struct disk *disk, const struct found_log *log, struct log_file *out) {
+    struct log_name name = log_name_of(log->identity.number);
+    *out = log_file_of(log->identity, DISK_NO_FILE, log->sound_size);
+    return disk->open(disk, name.text, DISK_WRITE, &out->file);
+}
+
+/* A log of an earlier version cannot take this version's records, so it leads on to a new one. */
+static int succeed_log(struct recovery *recovery, unsigned databases, struct log_file *out) {
+    struct disk *disk = recovery->disk;
+    uint64_t link[] = {recovery_highest_number(recovery) + 1, random_u64()};
+    struct log_file old = {.file = DISK_NO_FILE};
+    int status = create_log(disk, (struct log_identity){link[0], link[1]}, databases, out);
+    if (status == 0) status = reopen_log(disk, recovery->last_log, &old);
+    if (status == 0)
+        status = record_write(disk, old.file, old.identity.id, &old.size,
+                              (struct record){RECORD_TYPE_NEXT_LOG, link, sizeof link});
+    if (status == 0) status = disk->sync(disk, old.file);
+    disk_close(disk, &old.file);
+    return status;
+}
+
+static int open_log(struct recovery *recovery, unsigned databases, struct log_file *out) {
+    const struct found_log *last = recovery->last_log;
+    if (last && last->version < FORMAT_VERSION) return succeed_log(recovery, databases, out);
+    if (last) return reopen_log(recovery->disk, last, out);
+    struct log_identity first = recovery_first_log(recovery);
+    if (!recovery->has_snapshot) first.id = random_u64();
+    return create_log(recovery->disk, first, databases, out);
+}
+
 struct log_file *recovery_open_log(struct recovery *recovery, unsigned databases,
                                    struct error *error) {
-    struct disk *disk = recovery->disk;
-    struct log_file opened = {.identity = recovery_first_log(recovery), .size = FILE_HEADER_SIZE};
-    if (recovery->last_log) {
-        opened.identity = recovery->last_log->identity;
-        opened.size = recovery->last_log->sound_size;
-    } else if (!recovery->has_snapshot) {
-        opened.identity.id = random_u64();
-    }
-    struct log_name name = log_name_of(opened.identity.number);
-    struct file_header header = {
-        .databases = databases, .log = opened.identity, .created_ms = clock_unix_ms()};
     struct log_file *log = memory_allocate(sizeof *log);
-    int status = ENOMEM;
-    if (log)
-        status = recovery->last_log ? disk->open(disk, name.text, DISK_WRITE, &opened.file)
-                                    : folder_create_log(disk, &header, &opened.file);
-    if (status == 0) {
-        *log = opened;
-        return log;
+    if (!log) {
+        error_set(error, "out of memory");
+        return NULL;
     }
-    memory_free(log);
+    int status = open_log(recovery, databases, log);
+    log->terms = recovery->terms;
+    if (status == 0) return log;
+    struct log_name name = log_name_of(log->identity.number);
     error_set(error, "cannot open the write log %s/%s: %s", recovery->path, name.text,
               strerror(status));
+    disk_close(recovery->disk, &log->file);
+    memory_free(log);
     return NULL;
 }

@@ -61,7 +61,7 @@ static bool salvage_records(struct salvage *salvage, struct found_log *log,
         if (status == RECORD_BAD_HEADER || status == RECORD_BAD_PAYLOAD)
             status = record_skip_damage(reader);
     }
-    log->lost_bytes = log->size > used ? log->size - used : 0;
+    log->lost_bytes = log->used_size > used ? log->used_size - used : 0;
     if (status != RECORD_ERROR) return true;
     return error_set(cause, "cannot be read: %s", strerror(reader->error));
 }
@@ -79,7 +79,7 @@ static bool salvage_log(struct salvage *salvage, struct found_log *log, struct e
     bool wanted = expected;
     if (ok && !expected) ok = recovery_find_anchor(&reader, &wanted, cause);
     log->role = wanted ? LOG_CHAINED : LOG_STRAY;
-    log->lost_bytes = log->size > FILE_HEADER_SIZE ? log->size - FILE_HEADER_SIZE : 0;
+    log->lost_bytes = log->used_size > FILE_HEADER_SIZE ? log->used_size - FILE_HEADER_SIZE : 0;
     if (ok && wanted) {
         bool after_gap = !expected && (salvage->link.number != 0 || recovery->last_log);
         recovery->last_log = log;

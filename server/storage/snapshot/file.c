@@ -53,8 +53,11 @@ static void run_preparation(struct task *job) {
     struct snapshot_file *snapshot = owner_of(job);
     struct disk *disk = snapshot->disk;
     int status = disk->open(disk, SNAPSHOT_TEMPORARY_NAME, DISK_CREATE, &snapshot->file);
-    if (status == 0 && snapshot->next_log)
-        status = folder_create_log(disk, &snapshot->header, &snapshot->next_log->file);
+    if (status == 0 && snapshot->next_log) {
+        struct file_header header = snapshot->header;
+        header.flags = snapshot->next_log->terms == TERMS_SYNCED ? LOG_STARTS_SYNCED : 0;
+        status = folder_create_log(disk, &header, &snapshot->next_log->file);
+    }
     if (status != 0) {
         memory_free(snapshot->next_log);
         snapshot->next_log = NULL;
@@ -62,7 +65,7 @@ static void run_preparation(struct task *job) {
     snapshot->worker_status = status;
 }
 
-void snapshot_file_prepare(struct snapshot_file *snapshot, bool with_log) {
+void snapshot_file_prepare(struct snapshot_file *snapshot, bool with_log, enum log_terms terms) {
     snapshot->status = snapshot->worker_status = 0;
     snapshot->size = FILE_HEADER_SIZE;
     snapshot->written_back = 0;
@@ -72,8 +75,8 @@ void snapshot_file_prepare(struct snapshot_file *snapshot, bool with_log) {
             snapshot->status = ENOMEM;
             return;
         }
-        *snapshot->next_log =
-            (struct log_file){.identity = snapshot->header.log, .size = FILE_HEADER_SIZE};
+        *snapshot->next_log = log_file_of(snapshot->header.log, DISK_NO_FILE, FILE_HEADER_SIZE);
+        if (terms == TERMS_SYNCED) snapshot->next_log->terms = terms;
     }
     start_job(snapshot, run_preparation);
 }
@@ -146,6 +149,9 @@ static void run_commit(struct task *job) {
     struct disk *disk = snapshot->disk;
     struct record finish = {RECORD_TYPE_FINISH, &snapshot->keys, sizeof snapshot->keys};
     int status = snapshot->worker_status;
+    struct encoded_note note = note_encode(&snapshot->note);
+    if (status == 0 && snapshot->note.size > 0)
+        status = append_record(snapshot, (struct record){RECORD_TYPE_NOTE, note.bytes, note.size});
     if (status == 0) status = append_record(snapshot, finish);
     if (status == 0)
         status = file_header_write(disk, snapshot->file, FILE_SNAPSHOT, &snapshot->header);

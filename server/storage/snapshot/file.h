@@ -2,13 +2,15 @@
  * and the worker's does the work: prepare, then blocks, then commit or abandon. */
 #pragma once
 
-#include "server/storage/log/write_log.h"
+#include "protocol/buffer.h"
+#include "server/storage/log/file.h"
 
 struct snapshot_file {
     struct disk *disk;
     struct worker *worker;
 
     struct file_header header; /* Set it before preparing; its flags may change until commit. */
+    struct stored_note note;   /* Set it before committing. */
     bool busy;                 /* Preparing, committing or abandoning. Wait for that to end. */
     int status;                /* The first failure, as an errno. */
     size_t queued;             /* Bytes of blocks not yet written. */
@@ -24,8 +26,9 @@ struct snapshot_file {
 };
 
 void snapshot_file_init(struct snapshot_file *snapshot, struct disk *disk, struct worker *worker);
-/* Creates the temporary file and, `with_log`, the empty log that the header names. */
-void snapshot_file_prepare(struct snapshot_file *snapshot, bool with_log);
+/* Creates the temporary file and, `with_log`, the empty log that the header names. `terms` are
+ * those under which that log is expected to start. */
+void snapshot_file_prepare(struct snapshot_file *snapshot, bool with_log, enum log_terms terms);
 /* Takes the bytes of `block` and leaves it empty, or sets block->failed. */
 void snapshot_file_write(struct snapshot_file *snapshot, struct buffer *block);
 /* Puts it in place of the earlier snapshot, then removes the logs that it covers. */

@@ -28,6 +28,7 @@ struct snapshot_loader {
     uint8_t header_bytes[FILE_HEADER_SIZE];
     size_t header_size;
     struct file_header header;
+    struct stored_note note;
     bool has_header, finished, damaged;
     struct buffer values; /* struct open_value, by rising id. */
     size_t still_open;
@@ -171,6 +172,8 @@ static enum value_status load_record(struct snapshot_loader *loader, struct reco
     struct decoder in = {record.payload, record.size, false};
     if (loader->finished) return VALUE_BAD_DATA;
     if (record.type == RECORD_TYPE_FINISH) return load_finish(loader, &in);
+    if (record.type == RECORD_TYPE_NOTE)
+        return note_decode(record.payload, record.size, &loader->note) ? VALUE_OK : VALUE_BAD_DATA;
     enum value_status status = record.type == RECORD_TYPE_ITEMS ? VALUE_OK : VALUE_BAD_DATA;
     while (status == VALUE_OK && in.left > 0) status = load_item(loader, &in);
     return status;
@@ -302,6 +305,10 @@ bool snapshot_loader_read_file(struct snapshot_loader *loader, struct disk *disk
 
 const struct file_header *snapshot_loader_header(const struct snapshot_loader *loader) {
     return loader->has_header ? &loader->header : NULL;
+}
+
+const struct stored_note *snapshot_loader_note(const struct snapshot_loader *loader) {
+    return &loader->note;
 }
 
 void snapshot_loader_salvage(struct snapshot_loader *loader, struct snapshot_salvage *salvage) {

@@ -1,13 +1,14 @@
 /* server/storage/snapshot/loader.h: builds a keyspace from a snapshot's bytes, whether they come
  * from a file or from a primary. It trusts none of them.
  *
- * Messages are predicates, such as "is damaged at offset 52: ...": put the source's name first.
+ * A message completes a sentence whose subject is the source, such as "is damaged at offset 52".
  * After a failure the keyspace holds part of the snapshot, and the loader can only be destroyed. */
 #pragma once
 
 #include "persistence/folder.h"
 #include "server/base/error.h"
 #include "server/keyspace/keyspace.h"
+#include "server/storage/note.h"
 
 struct snapshot_loader;
 
@@ -26,6 +27,8 @@ bool snapshot_loader_read_file(struct snapshot_loader *loader, struct disk *disk
                                struct error *error);
 /* NULL until a sound header has been read. */
 const struct file_header *snapshot_loader_header(const struct snapshot_loader *loader);
+/* Empty unless the snapshot has one. */
+const struct stored_note *snapshot_loader_note(const struct snapshot_loader *loader);
 /* Whether the bytes were at fault, rather than the machine, the settings or their version. */
 bool snapshot_loader_met_damage(const struct snapshot_loader *loader);
 

@@ -46,7 +46,9 @@ static void prepare(struct saver *saver) {
                                               .log = {++saver->last_log_number, random_u64()},
                                               .created_ms = clock_unix_ms()};
     /* A log that is still open may be wanted again by the cut, and this snapshot will remove it. */
-    snapshot_file_prepare(&saver->file, saver->log->settings->appendonly || saver->log->file);
+    const struct settings *settings = saver->log->settings;
+    snapshot_file_prepare(&saver->file, settings->appendonly || saver->log->file,
+                          terms_of_settings(settings));
 }
 
 static void emit_block(struct snapshot_encoder *encoder) {
@@ -87,6 +89,11 @@ static void abandon(struct saver *saver, int status) {
 }
 
 static void cut(struct saver *saver) {
+    if (saver->is_barred && saver->file.status == 0) {
+        write_log_discard(saver->log, saver->file.next_log);
+        saver->file.next_log = NULL;
+        saver->file.status = EBUSY;
+    }
     if (saver->file.status != 0) {
         saver->wanted = false;
         move_requests(&saver->served, &saver->waiting);
@@ -98,6 +105,7 @@ static void cut(struct saver *saver) {
     saver->file.next_log = NULL;
     saver->file.header.flags =
         (saver->log->file ? SNAPSHOT_LOGGED : 0) | (saver->holds_copy ? SNAPSHOT_COPY : 0);
+    saver->file.note = saver->log->note;
     saver->changes_at_cut = saver->journal->changes;
     saver->log_bytes_at_cut = saver->log->bytes;
     saver->wanted = false;
@@ -149,8 +157,9 @@ static void note_outcome(struct saver *saver, int status) {
 static void end(struct saver *saver) {
     int status = saver->file.status;
     saver->phase = SAVER_IDLE;
-    if (status != ECANCELED) note_outcome(saver, status);
-    write_log_snapshot_ended(saver->log, status);
+    bool given_up = status == ECANCELED || (status == EBUSY && saver->is_barred);
+    if (!given_up) note_outcome(saver, status);
+    write_log_snapshot_ended(saver->log, given_up ? ECANCELED : status);
     for (struct snapshot_request *request; (request = take_request(&saver->served));)
         request->done(request, status);
 }

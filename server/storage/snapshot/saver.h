@@ -4,6 +4,7 @@
 #pragma once
 
 #include "server/storage/copies.h"
+#include "server/storage/log/write_log.h"
 #include "server/storage/snapshot/encoder.h"
 #include "server/storage/snapshot/file.h"
 
@@ -15,6 +16,7 @@ struct saver {
     struct write_log *log;
     uint64_t last_log_number; /* The highest that has been used. */
     bool holds_copy;
+    bool is_barred; /* The keyspace must not replace the folder's data, so no snapshot is cut. */
 
     enum saver_phase phase;
     bool wanted;                 /* A snapshot whose cut is still to come. */

@@ -317,6 +317,17 @@ static void lose_some(const struct node *node, struct dice *dice, struct bytes *
     if (ends_in_zeros) resize(out, size);
 }
 
+static void lose_sectors(const struct node *node, struct dice *dice, struct bytes *out) {
+    land(node, out);
+    for (size_t at = node->dirty_from, end; at < out->size; at = end) {
+        end = at - at % SECTOR + SECTOR < out->size ? at - at % SECTOR + SECTOR : out->size;
+        if (dice_below(dice, 2)) continue;
+        memset(out->data + at, 0, end - at);
+        size_t kept_end = node->durable.size < end ? node->durable.size : end;
+        if (kept_end > at) memcpy(out->data + at, node->durable.data + at, kept_end - at);
+    }
+}
+
 struct fake_disk *fake_disk_crash(struct fake_disk *fake, enum crash crash, uint64_t seed) {
     struct fake_disk *left = fake_disk_create();
     struct dice dice = {seed};
@@ -328,6 +339,8 @@ struct fake_disk *fake_disk_crash(struct fake_disk *fake, enum crash crash, uint
         if (node == &fake->nodes[NO_NODE]) continue;
         if (crash == CRASH_POWER_SOME)
             lose_some(node, &dice, &bytes);
+        else if (crash == CRASH_POWER_SECTORS)
+            lose_sectors(node, &dice, &bytes);
         else
             assign(&bytes, slice_of_bytes(crash == CRASH_KILL ? node->cached : node->durable));
         fake_disk_put(left, name->text, slice_of_bytes(bytes));

@@ -29,9 +29,10 @@ struct disk_counts {
 struct disk_counts fake_disk_counts(struct fake_disk *fake);
 
 enum crash {
-    CRASH_KILL,       /* Everything that was written stays. */
-    CRASH_POWER_ALL,  /* Everything that was not synced goes. */
-    CRASH_POWER_SOME, /* Each name may revert, and each file is cut short or ends in zeros. */
+    CRASH_KILL,          /* Everything that was written stays. */
+    CRASH_POWER_ALL,     /* Everything that was not synced goes. */
+    CRASH_POWER_SOME,    /* Each name may revert, and each file is cut short or ends in zeros. */
+    CRASH_POWER_SECTORS, /* Each name may revert, and so may each sector that was not synced. */
     CRASH_KINDS,
 };
 
