@@ -7,6 +7,7 @@
 enum {
     BATCHES_A_TURN = 16,
     KEPT_CAPACITY = 512 * 1024,
+    HELD_OUTPUT = 256 * 1024, /* With this much waiting for the journal, reading pauses. */
     IDLE_MS = 2000,
     /* Clients may always hold this much between them, so that a server whose data alone is past the
      * ceiling still answers. */
@@ -33,8 +34,10 @@ static size_t unread(const struct session *session) {
 
 /* Its input is left in the socket meanwhile, which slows its client and keeps the requests behind
  * an end of input. */
-static bool awaits_its_call(const struct session *session) {
-    return (session->flags & (SESSION_BLOCKED | SESSION_OPEN_ENDED)) == SESSION_BLOCKED;
+static bool must_wait(const struct connection *connection) {
+    return (connection->session.flags & (SESSION_BLOCKED | SESSION_OPEN_ENDED)) ==
+               SESSION_BLOCKED ||
+           connection->holds.held >= HELD_OUTPUT;
 }
 
 static void enlist(struct list *head, struct list *link) {
@@ -271,7 +274,7 @@ void connection_serve(struct connection *connection) {
     list_remove(&connection->in_ready);
     wake(session);
     if (connection->pool->stopped || (session->flags & FINISHED)) return;
-    if (!list_is_empty(&connection->in_held) || awaits_its_call(session)) {
+    if (must_wait(connection)) {
         /* Only now, because most clients send nothing while they wait. */
         channel_watch(&connection->channel, false, false, on_poll);
     } else if (connection->has_backlog && !(session->flags & SESSION_BLOCKED)) {
@@ -315,8 +318,8 @@ static void tell_drained(struct session *session) {
 static void send_output(struct connection *connection) {
     struct session *session = &connection->session;
     struct buffer *out = &session->reply.out;
-    ssize_t sent = channel_write(&connection->channel,
-                                 (struct slice){out->data + connection->sent, unsent(session)});
+    ssize_t sent = channel_write(&connection->channel, (struct slice){out->data + connection->sent,
+                                                                      connection->holds.sendable});
     if (sent < 0) {
         session->flags |= SESSION_KILLED;
         return;
@@ -324,8 +327,9 @@ static void send_output(struct connection *connection) {
     connection->pool->server.traffic->output_bytes += (uint64_t)sent;
     if (sent > 0) connection->moved_ms = connection->pool->now_ms;
     connection->sent += (size_t)sent;
-    connection->socket_full = unsent(session) > 0;
-    if (!connection->socket_full) {
+    connection->holds.sendable -= (size_t)sent;
+    connection->socket_full = connection->holds.sendable > 0;
+    if (unsent(session) == 0) {
         out->len = connection->sent = 0;
         if (out->capacity > KEPT_CAPACITY && !(session->flags & SESSION_REPLICA))
             buffer_release(out);
@@ -341,9 +345,10 @@ void connection_attend(struct connection *connection) {
     struct session *session = &connection->session;
     list_remove(&connection->in_pending);
     if (connection->running) return;
-    bool held = session->write_offset > pool->server.journal->acknowledged;
+    holds_update(&connection->holds, unsent(session), session->write_offset,
+                 pool->server.journal->acknowledged);
     bool lost_replies = session->reply.out.failed;
-    if (unsent(session) > 0 && !held && !lost_replies && !connection->socket_full &&
+    if (connection->holds.sendable > 0 && !lost_replies && !connection->socket_full &&
         !(session->flags & SESSION_KILLED))
         send_output(connection);
     if (lost_replies || (unsent(session) > 0 && output_is_excessive(connection))) {
@@ -361,14 +366,11 @@ void connection_attend(struct connection *connection) {
         return;
     }
     count_buffers(connection);
-    if (held) {
+    if (connection->holds.count > 0)
         enlist(&pool->held, &connection->in_held);
-        if (connection->channel.watched & UV_WRITABLE)
-            channel_watch(&connection->channel, false, false, on_poll);
-        return;
-    }
-    list_remove(&connection->in_held);
-    bool reads = !closing && !awaits_its_call(session);
+    else
+        list_remove(&connection->in_held);
+    bool reads = !closing && !must_wait(connection);
     channel_watch(&connection->channel, reads, connection->socket_full, on_poll);
     bool has_work = (connection->has_backlog && !(session->flags & SESSION_BLOCKED)) ||
                     channel_has_buffered(&connection->channel);

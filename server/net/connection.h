@@ -5,6 +5,7 @@
 #pragma once
 
 #include "server/net/channel.h"
+#include "server/net/holds.h"
 #include "server/net/needs.h"
 
 enum { READ_SIZE = 128 * 1024 };
@@ -38,6 +39,7 @@ struct connection {
     size_t input_at;
     struct request_progress progress;
     size_t sent; /* Of session.reply.out. */
+    struct holds holds;
 
     size_t buffered; /* The memory in its buffers, when last counted. */
 

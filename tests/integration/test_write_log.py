@@ -244,6 +244,14 @@ class FullDisk(StorageTest):
         client("SAVE")
         self.assertEqual(client("BF.ADD", "filter", "a"), 1)
 
+    def test_a_connection_runs_later_requests_while_its_replies_wait(self):
+        server, client, waiter = self.fill_disk()
+        waiter.send("CLIENT", "SETNAME", "behind")
+        wait_until(lambda: b"name=behind" in client("CLIENT", "LIST"))
+        self.assertEqual(select.select([waiter.sock], [], [], 0)[0], [])
+        limit_file_size(server)
+        self.assertEqual([waiter.read(), waiter.read()], ["OK", "OK"])
+
     def test_a_kill_meanwhile_loses_only_what_was_never_answered(self):
         server, _, waiter = self.fill_disk()
         client = self.crash(server)
