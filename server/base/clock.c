@@ -19,3 +19,7 @@ int64_t clock_unix_ms(void) {
 int64_t clock_steady_us(void) {
     return read_us(CLOCK_MONOTONIC);
 }
+
+int64_t clock_boot_us(void) {
+    return read_us(CLOCK_BOOTTIME);
+}

@@ -52,6 +52,9 @@ struct session {
     struct acl_user *user; /* NULL until it has authenticated. */
     /* Its replies wait until the journal has acknowledged this offset, and WAIT waits for it. */
     uint64_t write_offset;
+    /* A time by which all of its waiting requests had arrived, or 0 if no checkpoint has needed one
+     * since its host last received bytes. */
+    int64_t received_us;
     const struct filter_defaults *filter_defaults; /* The settings', unless replaced. */
     struct transaction *transaction;               /* NULL until MULTI or WATCH. */
     struct tracker *tracker;                       /* NULL unless CLIENT TRACKING is on. */

@@ -21,6 +21,11 @@ static void acknowledge(struct journal *journal) {
 void journal_set_logged(struct journal *journal, uint64_t offset) {
     journal->logged = offset;
     acknowledge(journal);
+    if (journal->is_flushing) return;
+    LIST_FOR_EACH(link, &journal->subscribers) {
+        struct journal_subscriber *subscriber = CONTAINER_OF(link, struct journal_subscriber, link);
+        if (subscriber->logged) subscriber->logged(subscriber);
+    }
 }
 
 void journal_set_replicated(struct journal *journal, uint64_t offset) {
@@ -35,9 +40,11 @@ void journal_flush(struct journal *journal) {
     journal->flushed = journal_offset(journal);
     journal->batch.len = 0;
     journal->batch.failed = false;
+    journal->is_flushing = true;
     LIST_FOR_EACH(link, &journal->subscribers) {
         struct journal_subscriber *subscriber = CONTAINER_OF(link, struct journal_subscriber, link);
         subscriber->receive(subscriber, batch, gap);
     }
+    journal->is_flushing = false;
     if (journal->batch.capacity > KEPT_CAPACITY) buffer_release(&journal->batch);
 }

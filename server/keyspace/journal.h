@@ -13,6 +13,9 @@ struct journal_subscriber {
     /* `batch` is borrowed and ends at journal.flushed. With `gap`, memory ran out and effects are
      * missing: the batch is empty, and only a new snapshot can stand in for them. */
     void (*receive)(struct journal_subscriber *subscriber, struct slice batch, bool gap);
+    /* Optional. `logged` has moved. Never called during a flush, when some subscribers have yet to
+     * receive the batch. */
+    void (*logged)(struct journal_subscriber *subscriber);
 };
 
 struct journal {
@@ -28,6 +31,7 @@ struct journal {
     /* A busy script has paused in the middle while other clients are answered. The batch then holds
      * half of its effects, so nothing may flush it, store the keyspace or let keys expire. */
     bool mid_command;
+    bool is_flushing;
     struct list subscribers;
 };
 
