@@ -7,6 +7,8 @@
 #define REDISBLOOM_BLOOM_TYPE "MBbloom--"
 #define REDISBLOOM_CUCKOO_TYPE "MBbloomCF"
 
+#define REDISBLOOM_MAX_ERROR_RATE 0.25
+
 /* The version that is written, and the newest that is read. */
 enum { REDISBLOOM_ENCODING = 4, REDISBLOOM_MAX_CAPACITY = 1 << 30 };
 /* A cuckoo filter's tables times its bucket size: a lookup reads twice as many slots. */
@@ -29,9 +31,17 @@ struct module_sink {
 };
 
 /* Validates untrusted fields. On FILTER_OK the caller owns *out; otherwise *out is NULL.
- * FILTER_UNSUPPORTED for a newer encoding, FILTER_FULL beyond REDISBLOOM_MAX_DEPTH. */
+ * FILTER_UNSUPPORTED for a newer encoding, FILTER_FULL beyond REDISBLOOM_MAX_DEPTH, and
+ * FILTER_MISMATCH for a cuckoo filter from before RedisBloom 2.2, which had another hash. */
 enum filter_status redisbloom_read_module(enum filter_kind kind, unsigned encoding,
                                           struct module_source *source, struct filter_mem *mem,
                                           struct filter **out);
 /* `filter` has RedisBloom's layout. */
 void redisbloom_write_module(const struct filter *filter, struct module_sink *sink);
+
+/* As filter_create, but as RedisBloom did it before version 8: a capacity may pass
+ * REDISBLOOM_MAX_CAPACITY, and a Bloom filter's error rate and expansion are taken as they are. */
+enum filter_status redisbloom_create_unbounded_bloom(const struct filter_params *params,
+                                                     struct filter_mem *mem, struct filter **out);
+enum filter_status redisbloom_create_unbounded_cuckoo(const struct filter_params *params,
+                                                      struct filter_mem *mem, struct filter **out);

@@ -10,7 +10,6 @@
 #define ROUNDED_LN2 0.693147180559945
 #define ROUNDED_LN2_SQUARED 0.480453013918201
 #define LEGACY_SEED 0x9747b28c
-#define MAX_ERROR 0.25
 
 /* What BF.INFO adds to the arrays. */
 enum { REPORTED_BASE = 32, REPORTED_PER_LAYER = 64 };
@@ -97,22 +96,29 @@ static uint32_t flags_for(const struct filter_params *params) {
 }
 
 static uint64_t plan_first_layer(struct rb_layer *layer, const struct filter_params *params) {
-    if (params->capacity < 1 || params->capacity > REDISBLOOM_MAX_CAPACITY ||
-        !(params->error_rate < 1) || params->expansion > FILTER_MAX_EXPANSION)
-        return 0;
+    if (params->capacity < 1 || !(params->error_rate < 1)) return 0;
     uint32_t flags = flags_for(params);
-    double error = fmin(params->error_rate, MAX_ERROR) * (flags & RB_NONSCALING ? 1 : 0.5);
+    double error = params->error_rate * (flags & RB_NONSCALING ? 1 : 0.5);
     return plan_layer(layer, flags, params->capacity, error);
 }
 
+/* Applies the limits of RedisBloom 8. False if the parameters pass one. */
+static bool bound(struct filter_params *params) {
+    bool fits = params->capacity <= REDISBLOOM_MAX_CAPACITY && params->error_rate < 1 &&
+                params->expansion <= FILTER_MAX_EXPANSION;
+    params->error_rate = fmin(params->error_rate, REDISBLOOM_MAX_ERROR_RATE);
+    return fits;
+}
+
 static uint64_t bloom_planned_size(const struct filter_params *params) {
+    struct filter_params bounded = *params;
     struct rb_layer layer;
-    uint64_t size = plan_first_layer(&layer, params);
+    uint64_t size = bound(&bounded) ? plan_first_layer(&layer, &bounded) : 0;
     return size ? REPORTED_BASE + REPORTED_PER_LAYER + size : 0;
 }
 
-static enum filter_status bloom_create(const struct filter_params *params, struct filter_mem *mem,
-                                       struct filter **out) {
+enum filter_status redisbloom_create_unbounded_bloom(const struct filter_params *params,
+                                                     struct filter_mem *mem, struct filter **out) {
     struct rb_layer layer;
     uint64_t size = plan_first_layer(&layer, params);
     if (size == 0) return FILTER_BAD_PARAMS;
@@ -124,6 +130,13 @@ static enum filter_status bloom_create(const struct filter_params *params, struc
     }
     *out = &bloom->base;
     return FILTER_OK;
+}
+
+static enum filter_status bloom_create(const struct filter_params *params, struct filter_mem *mem,
+                                       struct filter **out) {
+    struct filter_params bounded = *params;
+    return bound(&bounded) ? redisbloom_create_unbounded_bloom(&bounded, mem, out)
+                           : FILTER_BAD_PARAMS;
 }
 
 static enum filter_status bloom_clear(struct filter *filter) {

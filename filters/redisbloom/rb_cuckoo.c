@@ -80,7 +80,7 @@ static uint64_t power_of_two_from(uint64_t least) {
 static bool plan_shape(struct rb_cuckoo_shape *shape, const struct filter_params *params) {
     if (params->bucket_size < 1 || params->bucket_size > UINT8_MAX || params->max_iterations < 1 ||
         params->max_iterations > UINT16_MAX || params->expansion > FILTER_MAX_EXPANSION ||
-        params->capacity < 1 || params->capacity > REDISBLOOM_MAX_CAPACITY)
+        params->capacity < 1 || params->capacity >> 56 != 0)
         return false;
     bool grows = !params->nonscaling && params->expansion > 0;
     *shape = (struct rb_cuckoo_shape){power_of_two_from(params->capacity / params->bucket_size),
@@ -91,12 +91,12 @@ static bool plan_shape(struct rb_cuckoo_shape *shape, const struct filter_params
 
 static uint64_t cuckoo_planned_size(const struct filter_params *params) {
     struct rb_cuckoo_shape shape;
-    if (!plan_shape(&shape, params)) return 0;
+    if (params->capacity > REDISBLOOM_MAX_CAPACITY || !plan_shape(&shape, params)) return 0;
     return REPORTED_BASE + REPORTED_PER_TABLE + shape.buckets * shape.width;
 }
 
-static enum filter_status cuckoo_create(const struct filter_params *params, struct filter_mem *mem,
-                                        struct filter **out) {
+enum filter_status redisbloom_create_unbounded_cuckoo(const struct filter_params *params,
+                                                      struct filter_mem *mem, struct filter **out) {
     struct rb_cuckoo_shape shape;
     if (!plan_shape(&shape, params)) return FILTER_BAD_PARAMS;
     struct rb_cuckoo *cuckoo = rb_cuckoo_new(mem, shape);
@@ -107,6 +107,12 @@ static enum filter_status cuckoo_create(const struct filter_params *params, stru
     else
         cuckoo_destroy(&cuckoo->base);
     return status;
+}
+
+static enum filter_status cuckoo_create(const struct filter_params *params, struct filter_mem *mem,
+                                        struct filter **out) {
+    if (params->capacity > REDISBLOOM_MAX_CAPACITY) return FILTER_BAD_PARAMS;
+    return redisbloom_create_unbounded_cuckoo(params, mem, out);
 }
 
 static enum filter_status cuckoo_clear(struct filter *filter) {

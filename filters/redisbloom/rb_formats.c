@@ -3,7 +3,7 @@
 
 enum { DEFAULT_EXPANSION = 2 };
 /* The encodings in which a field first appeared. */
-enum { SINCE_BITS = 1, SINCE_FLAGS = 2, SINCE_EXPANSION = 4, SINCE_CUCKOO_SHAPE = 4 };
+enum { SINCE_BITS = 1, SINCE_FLAGS = 2, SINCE_EXPANSION = 4, SINCE_CUCKOO_HASH = 4 };
 
 /* Small blocks are zeroed as they are allocated, so a 38-byte header may ask for only so many. */
 #define MOST_ZEROED_AT_ONCE ((uint64_t)256 << 20)
@@ -123,6 +123,8 @@ static enum filter_status read_layer(struct rb_bloom *bloom, unsigned encoding,
         record.bits = bits >= 0 && bits < 0x1p63 ? (uint64_t)bits : 0;
     }
     record.size = source->open_string(source);
+    /* Before 2.2, RedisBloom left this field of a power-of-two layer at 0. */
+    if (record.bits == 0 && record.exponent > 0) record.bits = record.size * 8;
     enum filter_status status = append_layer(bloom, &record);
     if (status != FILTER_OK) return status;
     struct rb_layer *layer = &bloom->layers[bloom->layer_count - 1];
@@ -184,11 +186,9 @@ static bool cuckoo_is_valid(const struct cuckoo_record *record) {
            (shape->expansion == 0 ? record->tables == 1 : is_power_of_two(shape->expansion));
 }
 
-static enum filter_status read_table(struct rb_cuckoo *cuckoo, unsigned encoding,
-                                     struct module_source *source) {
+static enum filter_status read_table(struct rb_cuckoo *cuckoo, struct module_source *source) {
     uint64_t buckets = rb_cuckoo_next_buckets(cuckoo);
-    if (encoding >= SINCE_CUCKOO_SHAPE && source->read_uint(source) != buckets)
-        return FILTER_BAD_DATA;
+    if (source->read_uint(source) != buckets) return FILTER_BAD_DATA;
     if (source->open_string(source) != buckets * cuckoo->shape.width) return FILTER_BAD_DATA;
     enum filter_status status = rb_cuckoo_append(cuckoo);
     if (status != FILTER_OK) return status;
@@ -197,7 +197,7 @@ static enum filter_status read_table(struct rb_cuckoo *cuckoo, unsigned encoding
 }
 
 /* The tables come from `source`, or are left zeroed without one. */
-static enum filter_status build_cuckoo(const struct cuckoo_record *record, unsigned encoding,
+static enum filter_status build_cuckoo(const struct cuckoo_record *record,
                                        struct module_source *source, struct filter_mem *mem,
                                        struct filter **out) {
     if (!cuckoo_is_valid(record)) return FILTER_BAD_DATA;
@@ -209,7 +209,7 @@ static enum filter_status build_cuckoo(const struct cuckoo_record *record, unsig
     cuckoo->deletes = record->deletes;
     enum filter_status status = FILTER_OK;
     while (status == FILTER_OK && cuckoo->table_count < record->tables)
-        status = source ? read_table(cuckoo, encoding, source) : rb_cuckoo_append(cuckoo);
+        status = source ? read_table(cuckoo, source) : rb_cuckoo_append(cuckoo);
     return conclude(&cuckoo->base, status == FILTER_FULL ? FILTER_BAD_DATA : status, out);
 }
 
@@ -242,7 +242,7 @@ static enum filter_status decode_cuckoo(struct decoder *header, bool from_client
     record.shape.expansion = decode_uint(header, 2);
     if (header->failed || (from_client && (header->left > 0 || is_slow_to_zero(&record))))
         return FILTER_BAD_DATA;
-    return build_cuckoo(&record, REDISBLOOM_ENCODING, NULL, mem, out);
+    return build_cuckoo(&record, NULL, mem, out);
 }
 
 enum filter_status rb_cuckoo_decode(struct decoder *header, struct filter_mem *mem,
@@ -252,17 +252,16 @@ enum filter_status rb_cuckoo_decode(struct decoder *header, struct filter_mem *m
 
 static enum filter_status read_cuckoo(unsigned encoding, struct module_source *source,
                                       struct filter_mem *mem, struct filter **out) {
-    struct cuckoo_record record = {.shape = {.width = 2, .max_kicks = 20, .expansion = 1}};
+    if (encoding < SINCE_CUCKOO_HASH) return FILTER_MISMATCH;
+    struct cuckoo_record record;
     record.tables = source->read_uint(source);
     record.shape.buckets = source->read_uint(source);
     record.items = source->read_uint(source);
-    if (encoding >= SINCE_CUCKOO_SHAPE) {
-        record.deletes = source->read_uint(source);
-        record.shape.width = source->read_uint(source);
-        record.shape.max_kicks = source->read_uint(source);
-        record.shape.expansion = source->read_uint(source);
-    }
-    return build_cuckoo(&record, encoding, source, mem, out);
+    record.deletes = source->read_uint(source);
+    record.shape.width = source->read_uint(source);
+    record.shape.max_kicks = source->read_uint(source);
+    record.shape.expansion = source->read_uint(source);
+    return build_cuckoo(&record, source, mem, out);
 }
 
 static void write_cuckoo(const struct rb_cuckoo *cuckoo, struct module_sink *sink) {

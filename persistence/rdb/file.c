@@ -6,7 +6,8 @@
 #include "persistence/rdb/values.h"
 
 enum record {
-    RECORD_KEY_METADATA = 0xf3,
+    RECORD_MEMORY_USE = 0x6b,   /* Redis Enterprise's. */
+    RECORD_KEY_METADATA = 0xf3, /* In Valkey, the slots that are arriving. */
     RECORD_SLOT_SIZES = 0xf4,
     RECORD_FUNCTIONS = 0xf5,
     RECORD_MODULE_DATA = 0xf7,
@@ -20,48 +21,110 @@ enum record {
     RECORD_END = 0xff,
 };
 
-enum { FIRST_VERSION_WITH_CHECKSUM = 5 };
+#define REDIS_MARK "REDIS"
+#define VALKEY_MARK "VALKEY"
+
+static bool starts_with(const char *start, const char *mark) {
+    return memcmp(start, mark, strlen(mark)) == 0;
+}
+
+bool rdb_has_signature(const char *start) {
+    return starts_with(start, REDIS_MARK) || starts_with(start, VALKEY_MARK);
+}
 
 bool rdb_file_begin(struct rdb_file *file) {
-    char start[sizeof "REDIS0000"] = "";
-    const char *digits = start + strlen("REDIS");
-    if (file->reader.left >= sizeof start - 1)
-        rdb_read_bytes(&file->reader, start, sizeof start - 1);
-    if (memcmp(start, "REDIS", digits - start) != 0 || strspn(digits, "0123456789") != 4)
-        return rdb_fail(&file->reader, "it is not a Redis snapshot");
+    struct rdb_reader *reader = &file->reader;
+    char start[RDB_SIGNATURE_SIZE + 1] = "";
+    if (reader->left >= RDB_SIGNATURE_SIZE) rdb_read_bytes(reader, start, RDB_SIGNATURE_SIZE);
+    reader->is_valkey = file->notes.by_valkey = starts_with(start, VALKEY_MARK);
+    const char *digits = start + strlen(reader->is_valkey ? VALKEY_MARK : REDIS_MARK);
+    if (!rdb_has_signature(start) ||
+        digits + strspn(digits, "0123456789") != start + RDB_SIGNATURE_SIZE)
+        return rdb_fail(reader, "it is not a Redis snapshot");
     file->version = strtoul(digits, NULL, 10);
-    return file->version <= RDB_VERSION ||
-           rdb_fail(&file->reader, "its RDB version is newer than 14, that of Redis 8.8");
+    if (reader->is_valkey)
+        return file->version == RDB_VALKEY_VERSION ||
+               rdb_fail(reader, "its RDB version is newer than 80, that of Valkey 9");
+    return file->version <= RDB_NEWEST_VERSION ||
+           rdb_fail(reader, "its RDB version is newer than 14, that of Redis 8.8");
+}
+
+static bool spells(struct rdb_bytes bytes, const char *text) {
+    return bytes.len == strlen(text) && memcmp(bytes.data, text, bytes.len) == 0;
+}
+
+/* The number that a note's value starts with, or 0. */
+static int64_t read_number(struct rdb_reader *reader) {
+    char text[32] = "";
+    if (rdb_open_string(reader) < sizeof text)
+        rdb_finish_string(reader, text);
+    else
+        rdb_skip_bytes(reader, reader->string.stored);
+    long long number = strtoll(text, NULL, 10);
+    return number > 0 ? number : 0;
 }
 
 static void read_note(struct rdb_file *file) {
-    static const char wanted[] = "repl-stream-db";
+    struct rdb_notes *notes = &file->notes;
     struct rdb_bytes name = rdb_read_string(&file->reader, &file->key_room);
-    if (name.len != strlen(wanted) || memcmp(name.data, wanted, name.len) != 0) {
-        rdb_skip_string(&file->reader);
-        return;
-    }
-    char digits[12] = "";
-    if (rdb_open_string(&file->reader) < sizeof digits)
-        rdb_finish_string(&file->reader, digits);
-    else
-        rdb_fail(&file->reader, "its repl-stream-db is malformed");
-    long db = strtol(digits, NULL, 10);
-    file->stream_db = db > 0 ? db : 0;
+    int64_t number = read_number(&file->reader);
+    if (spells(name, "ctime")) notes->taken_s = number;
+    if (spells(name, "redis-ver")) notes->redis_major = number;
+    if (spells(name, "valkey-ver")) notes->by_valkey = true;
+    if (spells(name, "repl-stream-db")) notes->stream_db = (uint64_t)number;
+    if (spells(name, "aof-base")) notes->is_base = number != 0;
+    if (spells(name, "aof-preamble")) notes->is_preamble = number != 0;
+    if (spells(name, "slot-info")) file->is_shard = true;
 }
 
-static void skip_lengths(struct rdb_reader *reader, int count) {
-    while (count-- > 0) rdb_read_length(reader);
+static void skip_key_metadata(struct rdb_reader *reader) {
+    enum { CLASS_SIZE = 4 };
+    for (uint64_t left = rdb_read_length(reader); left > 0 && !reader->problem; left--) {
+        rdb_skip_bytes(reader, CLASS_SIZE);
+        rdb_skip_module_fields(reader);
+    }
+}
+
+static void read_arriving_slots(struct rdb_file *file) {
+    struct rdb_reader *reader = &file->reader;
+    rdb_skip_string(reader);
+    for (uint64_t left = rdb_read_length(reader); left > 0 && !reader->problem; left--) {
+        uint64_t slot = rdb_read_length(reader), last = rdb_read_length(reader);
+        for (; slot <= last && slot < RDB_SLOTS; slot++) {
+            uint8_t *byte = &file->arriving_slots[slot / 8];
+            /* A slot arrives once. Refusing repeats also bounds the work. */
+            if (*byte >> slot % 8 & 1) rdb_fail(reader, "a slot is listed twice");
+            *byte |= 1U << slot % 8;
+            file->has_arriving_slots = true;
+        }
+    }
+}
+
+/* The CRC-16 (XMODEM) of the name, or of the part in its first braces unless that is empty. */
+static unsigned slot_of(struct rdb_bytes name) {
+    const char *end = name.data + name.len, *open = memchr(name.data, '{', name.len);
+    const char *close = open ? memchr(open, '}', (size_t)(end - open)) : NULL;
+    if (close && close > open + 1) name = (struct rdb_bytes){open + 1, (size_t)(close - open - 1)};
+    unsigned crc = 0;
+    for (size_t i = 0; i < name.len; i++) {
+        crc ^= (unsigned)(uint8_t)name.data[i] << 8;
+        for (int bit = 0; bit < 8; bit++) crc = crc << 1 ^ (crc & 0x8000 ? 0x11021 : 0);
+    }
+    return crc % RDB_SLOTS;
+}
+
+static bool is_arriving(const struct rdb_file *file, struct rdb_bytes name) {
+    if (!file->has_arriving_slots) return false;
+    unsigned slot = slot_of(name);
+    return file->arriving_slots[slot / 8] >> slot % 8 & 1;
 }
 
 static void read_end(struct rdb_file *file) {
     struct rdb_reader *reader = &file->reader;
     uint64_t computed = reader->checksum, stated = 0;
-    if (file->version >= FIRST_VERSION_WITH_CHECKSUM)
+    if (file->version >= RDB_VERSION_WITH_CHECKSUM)
         stated = rdb_read_fixed(reader, RDB_CHECKSUM_SIZE);
     if (stated != 0 && stated != computed) rdb_fail(reader, "its checksum is wrong");
-    if (reader->left > 0)
-        rdb_fail(reader, "more data follows its end, as in an append-only file; use SAVE's file");
 }
 
 static void read_record(struct rdb_file *file, unsigned record, struct rdb_key *key) {
@@ -69,9 +132,13 @@ static void read_record(struct rdb_file *file, unsigned record, struct rdb_key *
     switch (record) {
     case RECORD_DATABASE: file->db = rdb_read_length(reader); break;
     case RECORD_NOTE: read_note(file); break;
-    case RECORD_SLOT_SIZES: skip_lengths(reader, 3); break;
-    case RECORD_TABLE_SIZES: skip_lengths(reader, 2); break;
-    case RECORD_IDLE_TIME: skip_lengths(reader, 1); break;
+    case RECORD_SLOT_SIZES:
+        file->is_shard = true;
+        rdb_skip_lengths(reader, 3);
+        break;
+    case RECORD_TABLE_SIZES: rdb_skip_lengths(reader, 2); break;
+    case RECORD_MEMORY_USE:
+    case RECORD_IDLE_TIME: rdb_skip_lengths(reader, 1); break;
     case RECORD_FREQUENCY: rdb_read_fixed(reader, 1); break;
     case RECORD_MODULE_DATA: rdb_skip_value(reader, RDB_MODULE); break;
     case RECORD_FUNCTIONS:
@@ -86,7 +153,12 @@ static void read_record(struct rdb_file *file, unsigned record, struct rdb_key *
         key->expires = true;
         key->expires_ms = (int64_t)(int32_t)rdb_read_fixed(reader, 4) * 1000;
         break;
-    case RECORD_KEY_METADATA: rdb_fail(reader, "a key has a module's metadata"); break;
+    case RECORD_KEY_METADATA:
+        if (reader->is_valkey)
+            read_arriving_slots(file);
+        else
+            skip_key_metadata(reader);
+        break;
     default: rdb_fail(reader, "it has a record of an unknown kind");
     }
 }
@@ -100,13 +172,14 @@ bool rdb_file_next(struct rdb_file *file, struct rdb_key *key) {
             read_end(file);
             return false;
         }
-        if (record >= RECORD_KEY_METADATA) {
+        if (record >= RECORD_KEY_METADATA || record == RECORD_MEMORY_USE) {
             read_record(file, record, key);
             continue;
         }
         key->type = record;
         key->db = file->db;
         key->name = rdb_read_string(reader, &file->key_room);
+        key->is_arriving = is_arriving(file, key->name);
         return !reader->problem;
     }
     return false;

@@ -3,8 +3,14 @@
 
 #include <stdint.h>
 
-/* The version that is written, and the newest that is read. */
-enum { RDB_VERSION = 14 };
+enum rdb_version {
+    RDB_VERSION_WITH_CHECKSUM = 5,
+    RDB_VERSION_WITH_DUMP = 6,
+    RDB_VERSION_WITH_MODULES = 8,
+    RDB_NEWEST_VERSION = 14, /* Of Redis 8.8. */
+    /* Valkey 9 left Redis's numbering, and gives some types and records a meaning of its own. */
+    RDB_VALKEY_VERSION = 80,
+};
 
 enum rdb_type {
     RDB_STRING = 0,
@@ -12,9 +18,16 @@ enum rdb_type {
     RDB_MODULE = 7,
     RDB_HASH_ZIPMAP = 9,
     RDB_HASH_ZIPLIST = 13,
+    RDB_STREAM = 15,
     RDB_HASH_LISTPACK = 16,
+    RDB_STREAM_WITH_READ_COUNTS = 19,
+    RDB_STREAM_WITH_ACTIVE_TIMES = 21,
+    RDB_HASH_EXPIRING_PREVIEW = 22, /* Also Valkey's hash with field expiry, which differs. */
+    RDB_HASH_LISTPACK_EXPIRING_PREVIEW = 23,
     RDB_HASH_EXPIRING = 24,
     RDB_HASH_LISTPACK_EXPIRING = 25,
+    RDB_STREAM_WITH_PRODUCERS = 26,
+    RDB_STREAM_WITH_RELEASED_ENTRIES = 27,
 };
 
 /* The first byte of a length, or of a string. */

@@ -2,16 +2,19 @@
 
 #include <inttypes.h>
 
-enum { LIST_END = 0xff, ZIPLIST_LONG_BACK_LENGTH = 0xfe };
+enum { LIST_END = 0xff, ZIPLIST_LONG_BACK_LENGTH = 0xfe, ZIPMAP_LONG_SIZE = 0xfe };
 
 #define MALFORMED "a packed list is malformed"
 
-struct packed_list packed_open(struct rdb_bytes bytes, bool is_ziplist) {
-    struct packed_list list = {{.memory = (const uint8_t *)bytes.data, .left = bytes.len},
-                               is_ziplist};
-    if (rdb_read_fixed(&list.bytes, 4) != bytes.len) rdb_fail(&list.bytes, MALFORMED);
-    /* The last element's offset, and a count that may say "unknown". */
-    rdb_read_fixed(&list.bytes, is_ziplist ? 4 + 2 : 2);
+struct packed_list packed_open(struct rdb_bytes bytes, enum packing packing) {
+    struct packed_list list = {.bytes = {.memory = (const uint8_t *)bytes.data, .left = bytes.len},
+                               .packing = packing};
+    if (packing != PACKED_ZIPMAP && rdb_read_fixed(&list.bytes, 4) != bytes.len)
+        rdb_fail(&list.bytes, MALFORMED);
+    /* Each has a count that may say "unknown". A ziplist has its last element's offset first. */
+    static const uint8_t unused_sizes[] = {
+        [PACKED_LISTPACK] = 2, [PACKED_ZIPLIST] = 4 + 2, [PACKED_ZIPMAP] = 1};
+    rdb_read_fixed(&list.bytes, unused_sizes[packing]);
     return list;
 }
 
@@ -78,11 +81,23 @@ static void take_ziplist_element(struct rdb_reader *bytes, uint64_t back_length,
         rdb_fail(bytes, MALFORMED);
 }
 
+/* A value may be followed by spare bytes, whose number comes before it. */
+static void take_zipmap_element(struct rdb_reader *bytes, uint64_t lead, bool is_value,
+                                struct packed_element *element) {
+    uint64_t size = lead == ZIPMAP_LONG_SIZE ? rdb_read_fixed(bytes, 4) : lead;
+    uint64_t spare = is_value ? rdb_read_fixed(bytes, 1) : 0;
+    take_text(bytes, element, size);
+    rdb_skip_bytes(bytes, spare);
+}
+
 bool packed_next(struct packed_list *list, struct packed_element *element) {
     struct rdb_reader *bytes = &list->bytes;
     uint64_t lead = rdb_read_fixed(bytes, 1);
     if (lead == LIST_END) return bytes->left == 0 ? false : rdb_fail(bytes, MALFORMED);
-    if (list->is_ziplist)
+    bool is_second = list->taken++ % 2 == 1;
+    if (list->packing == PACKED_ZIPMAP)
+        take_zipmap_element(bytes, lead, is_second, element);
+    else if (list->packing == PACKED_ZIPLIST)
         take_ziplist_element(bytes, lead, element);
     else
         take_listpack_element(bytes, lead, element);

@@ -46,6 +46,16 @@ void rdb_read_bytes(struct rdb_reader *reader, void *out, size_t size) {
     }
 }
 
+/* The bytes are read all the same, for the checksum's sake. */
+void rdb_skip_bytes(struct rdb_reader *reader, uint64_t size) {
+    char block[BLOCK_SIZE];
+    while (size > 0 && has(reader, size)) {
+        size_t part = size < sizeof block ? size : sizeof block;
+        rdb_read_bytes(reader, block, part);
+        size -= part;
+    }
+}
+
 uint64_t rdb_read_fixed(struct rdb_reader *reader, size_t size) {
     uint64_t value = 0;
     rdb_read_bytes(reader, &value, size);
@@ -57,12 +67,15 @@ bool rdb_open_payload(struct rdb_reader *reader, struct rdb_bytes payload, rdb_a
     size_t body = payload.len - RDB_VERSION_SIZE - RDB_CHECKSUM_SIZE;
     struct rdb_reader footer = {.memory = (const uint8_t *)payload.data + body,
                                 .left = payload.len - body};
-    if (rdb_read_fixed(&footer, RDB_VERSION_SIZE) > RDB_VERSION ||
+    uint64_t version = rdb_read_fixed(&footer, RDB_VERSION_SIZE);
+    if ((version > RDB_NEWEST_VERSION && version != RDB_VALKEY_VERSION) ||
         rdb_read_fixed(&footer, RDB_CHECKSUM_SIZE) !=
             crc64_update(0, payload.data, body + RDB_VERSION_SIZE))
         return false;
-    *reader = (struct rdb_reader){
-        .memory = (const uint8_t *)payload.data, .left = body, .resize = resize};
+    *reader = (struct rdb_reader){.memory = (const uint8_t *)payload.data,
+                                  .left = body,
+                                  .resize = resize,
+                                  .is_valkey = version == RDB_VALKEY_VERSION};
     return true;
 }
 
@@ -76,6 +89,10 @@ static uint64_t read_length_after(struct rdb_reader *reader, uint64_t lead) {
 
 uint64_t rdb_read_length(struct rdb_reader *reader) {
     return read_length_after(reader, rdb_read_fixed(reader, 1));
+}
+
+void rdb_skip_lengths(struct rdb_reader *reader, unsigned count) {
+    while (count-- > 0) rdb_read_length(reader);
 }
 
 struct rdb_module rdb_read_module(struct rdb_reader *reader) {
@@ -174,10 +191,5 @@ struct rdb_bytes rdb_read_string(struct rdb_reader *reader, struct rdb_scratch *
 
 void rdb_skip_string(struct rdb_reader *reader) {
     rdb_open_string(reader);
-    char block[BLOCK_SIZE];
-    for (uint64_t left = reader->string.stored; left > 0 && !reader->problem;) {
-        size_t size = left < sizeof block ? left : sizeof block;
-        rdb_read_bytes(reader, block, size);
-        left -= size;
-    }
+    rdb_skip_bytes(reader, reader->string.stored);
 }

@@ -30,6 +30,7 @@ struct rdb_reader {
     uint64_t left; /* Bytes of input. */
     rdb_allocator *resize;
 
+    bool is_valkey;      /* The input has RDB_VALKEY_VERSION. */
     uint64_t checksum;   /* Of what has been read from a file. */
     const char *problem; /* A static phrase, or NULL. */
     bool out_of_memory;
@@ -48,11 +49,13 @@ bool rdb_fail_memory(struct rdb_reader *reader);
 bool rdb_open_payload(struct rdb_reader *reader, struct rdb_bytes payload, rdb_allocator *resize);
 
 void rdb_read_bytes(struct rdb_reader *reader, void *out, size_t size);
+void rdb_skip_bytes(struct rdb_reader *reader, uint64_t size);
 /* Only from input in memory. NULL after a problem. */
 const uint8_t *rdb_borrow_bytes(struct rdb_reader *reader, uint64_t size);
 /* Little-endian, of 1 to 8 bytes. */
 uint64_t rdb_read_fixed(struct rdb_reader *reader, size_t size);
 uint64_t rdb_read_length(struct rdb_reader *reader);
+void rdb_skip_lengths(struct rdb_reader *reader, unsigned count);
 struct rdb_module rdb_read_module(struct rdb_reader *reader);
 
 /* A string in two steps, so that it can go straight to its place. The size is one that the rest

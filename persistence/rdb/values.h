@@ -1,4 +1,5 @@
-/* persistence/rdb/values.h: the bodies of Redis's value types. */
+/* persistence/rdb/values.h: the bodies of the value types of Redis 2.6 to 8.8 and Valkey 7 to 9.
+ * A failure is left in the reader, as for its own calls. */
 #pragma once
 
 #include "persistence/rdb/reader.h"
@@ -6,10 +7,9 @@
 /* As TYPE would say it, or "unknown". */
 const char *rdb_type_name(unsigned type);
 bool rdb_type_is_hash(unsigned type);
-/* A list, set, sorted set, stream or array. */
-bool rdb_type_is_collection(unsigned type);
 
-/* Values carry no size, so this walks one. It fails on a type that it cannot walk. */
+/* Values carry no size, so this walks one. It fails on a type that it does not know, since the next
+ * key could not be found. */
 void rdb_skip_value(struct rdb_reader *reader, unsigned type);
 /* The rest of a module's value, after its id. */
 void rdb_skip_module_fields(struct rdb_reader *reader);

@@ -1,5 +1,6 @@
 #include "persistence/rdb/writer.h"
 
+#include <stdbool.h>
 #include <string.h>
 
 #include "persistence/rdb/crc64.h"
@@ -44,7 +45,9 @@ void rdb_write_module(struct rdb_writer *writer, const char *name, unsigned enco
 }
 
 void rdb_finish_payload(struct rdb_writer *writer) {
-    rdb_write_fixed(writer, RDB_VERSION, RDB_VERSION_SIZE);
+    bool is_module = writer->out && writer->out[0] == RDB_MODULE;
+    rdb_write_fixed(writer, is_module ? RDB_VERSION_WITH_MODULES : RDB_VERSION_WITH_DUMP,
+                    RDB_VERSION_SIZE);
     rdb_write_fixed(writer, writer->out ? crc64_update(0, writer->out, writer->size) : 0,
                     RDB_CHECKSUM_SIZE);
 }

@@ -20,4 +20,6 @@ void rdb_write_string(struct rdb_writer *writer, const void *bytes, size_t size)
 uint8_t *rdb_reserve_string(struct rdb_writer *writer, size_t size);
 /* `name` has RDB_MODULE_NAME_LENGTH characters of RDB_MODULE_ALPHABET. */
 void rdb_write_module(struct rdb_writer *writer, const char *name, unsigned encoding);
+/* Ends a payload of a string, a plain hash or a module's value. Redis refuses a version above its
+ * own, so this stamps the oldest that has the type. */
 void rdb_finish_payload(struct rdb_writer *writer);

@@ -12,7 +12,15 @@
 #define NATIVE_TYPE "Bloomery-"
 enum { NATIVE_ENCODING = 1 };
 
+#define VALKEY_BLOOM_TYPE "bloomfltr"
+
 #define BAD_FILTER "the filter is malformed"
+#define OLD_CUCKOO_FILTER                                                                          \
+    "RedisBloom 2.0 or earlier made this cuckoo filter, with a hash that no later version has. "   \
+    "Delete it there, and refill it here from your data"
+#define VALKEY_BLOOM_FILTER                                                                        \
+    "valkey-bloom's filters have a hash and a layout of their own. Delete it there, and refill "   \
+    "it here from your data"
 
 static bool read_string(struct rdb_reader *reader, struct value *out) {
     uint64_t size = rdb_open_string(reader);
@@ -27,25 +35,19 @@ static bool read_string(struct rdb_reader *reader, struct value *out) {
 struct hash_filler {
     struct rdb_reader *reader;
     struct hash *hash;
+    bool has_expiry;
 };
 
 static void fill_field(void *context, struct rdb_bytes field, struct rdb_bytes content,
                        bool expires) {
     struct hash_filler *filler = context;
     size_t count = hash_value_count(filler->hash);
-    if (expires)
-        rdb_fail(filler->reader, "hash field expiry is not supported; remove it with HPERSIST");
-    else if (!hash_value_fill(filler->hash, slice_of_rdb(field), slice_of_rdb(content)))
+    filler->has_expiry |= expires;
+    if (filler->has_expiry) return;
+    if (!hash_value_fill(filler->hash, slice_of_rdb(field), slice_of_rdb(content)))
         rdb_fail_memory(filler->reader);
     else if (hash_value_count(filler->hash) == count)
         rdb_fail(filler->reader, "the hash has a field twice");
-}
-
-static bool read_hash(struct rdb_reader *reader, unsigned type, struct value *out) {
-    if (!hash_value_create(out)) return rdb_fail_memory(reader);
-    rdb_read_hash(reader, type, fill_field, &(struct hash_filler){reader, out->hash});
-    if (hash_value_count(out->hash) == 0) rdb_fail(reader, "the hash is empty");
-    return true;
 }
 
 struct tagged_source {
@@ -119,6 +121,7 @@ static bool read_filter(struct rdb_reader *reader, const struct rdb_module *modu
                                                              memory_for_data(), &filter);
     if (status == FILTER_NO_MEMORY) return rdb_fail_memory(reader);
     if (status == FILTER_UNSUPPORTED) return rdb_fail(reader, "the filter's encoding is too new");
+    if (status == FILTER_MISMATCH) return rdb_fail(reader, OLD_CUCKOO_FILTER);
     if (status == FILTER_FULL) return rdb_fail(reader, "the cuckoo filter has too many tables");
     if (status != FILTER_OK) return rdb_fail(reader, BAD_FILTER);
     *out = filter_value_of(filter);
@@ -133,11 +136,26 @@ static enum rdb_outcome conclude(const struct rdb_reader *reader, bool made, str
     return RDB_VALUE_FAILED;
 }
 
+/* Taken without their expiry, the fields would last for ever, so such a hash is left out whole. */
+static enum rdb_outcome read_hash(struct rdb_reader *reader, unsigned type, struct value *out,
+                                  char type_name[TYPE_NAME_SIZE]) {
+    if (!hash_value_create(out)) return conclude(reader, rdb_fail_memory(reader), out);
+    struct hash_filler filler = {.reader = reader, .hash = out->hash};
+    rdb_read_hash(reader, type, fill_field, &filler);
+    if (filler.has_expiry) {
+        out->type->release(out);
+        snprintf(type_name, TYPE_NAME_SIZE, "%s", EXPIRING_HASH_TYPE);
+        return RDB_VALUE_FOREIGN;
+    }
+    if (hash_value_count(out->hash) == 0) rdb_fail(reader, "the hash is empty");
+    return conclude(reader, true, out);
+}
+
 enum rdb_outcome rdb_value_read(struct rdb_reader *reader, unsigned type, struct value *out,
                                 char type_name[TYPE_NAME_SIZE]) {
     snprintf(type_name, TYPE_NAME_SIZE, "%s", rdb_type_name(type));
     if (type == RDB_STRING) return conclude(reader, read_string(reader, out), out);
-    if (rdb_type_is_hash(type)) return conclude(reader, read_hash(reader, type, out), out);
+    if (rdb_type_is_hash(type)) return read_hash(reader, type, out, type_name);
     if (type != RDB_MODULE) {
         rdb_skip_value(reader, type);
         return RDB_VALUE_FOREIGN;
@@ -146,18 +164,11 @@ enum rdb_outcome rdb_value_read(struct rdb_reader *reader, unsigned type, struct
     if (reader->problem) return RDB_VALUE_FAILED;
     snprintf(type_name, TYPE_NAME_SIZE, "%s", module.name);
     if (is_filter(&module)) return conclude(reader, read_filter(reader, &module, out), out);
+    /* To skip a filter would be to call all its members absent. */
+    if (strcmp(module.name, VALKEY_BLOOM_TYPE) == 0)
+        return conclude(reader, rdb_fail(reader, VALKEY_BLOOM_FILTER), out);
     rdb_skip_module_fields(reader);
     return RDB_VALUE_FOREIGN;
-}
-
-bool rdb_payload_is_foreign(struct slice payload, char type_name[TYPE_NAME_SIZE]) {
-    struct rdb_reader reader = {.memory = (const uint8_t *)payload.data, .left = payload.len};
-    unsigned type = rdb_read_fixed(&reader, 1);
-    snprintf(type_name, TYPE_NAME_SIZE, "%s", rdb_type_name(type));
-    if (type != RDB_MODULE) return rdb_type_is_collection(type);
-    struct rdb_module module = rdb_read_module(&reader);
-    snprintf(type_name, TYPE_NAME_SIZE, "%s", module.name);
-    return !reader.problem && !is_filter(&module);
 }
 
 struct tagged_sink {

@@ -8,10 +8,12 @@
 
 enum { TYPE_NAME_SIZE = 32 };
 
+/* A hash in which some field has an expiry. */
+#define EXPIRING_HASH_TYPE "hash-with-field-expiry"
+
 enum rdb_outcome {
     RDB_VALUE_TAKEN,   /* The caller owns the value. */
-    RDB_VALUE_FOREIGN, /* Of a type that we lack; it was skipped, unless the reader has a problem.
-                        */
+    RDB_VALUE_FOREIGN, /* Of a type that we lack, and never a filter. The reader may have failed. */
     RDB_VALUE_FAILED,  /* The reader has the problem. */
 };
 
@@ -20,9 +22,6 @@ enum rdb_outcome rdb_value_read(struct rdb_reader *reader, unsigned type, struct
                                 char type_name[TYPE_NAME_SIZE]);
 /* The type byte and the body. A filter must not be loading. */
 void rdb_value_write(struct rdb_writer *writer, const struct value *value);
-/* Whether a DUMP payload is of a type that we lack, by its first bytes alone. If so, it names
- * the type. */
-bool rdb_payload_is_foreign(struct slice payload, char type_name[TYPE_NAME_SIZE]);
 
 static inline struct slice slice_of_rdb(struct rdb_bytes bytes) {
     return (struct slice){bytes.data, bytes.len};

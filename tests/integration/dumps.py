@@ -10,6 +10,7 @@ SAMPLES = DATA / "compat" / "samples"
 MANIFEST = json.loads((SAMPLES / "manifest.json").read_text())
 THEIR_LAYOUT = ("--filter-layout", "redisbloom", "--bf-error-rate", "0.01")
 PREFIXES = {"MBbloom--": "BF", "MBbloomCF": "CF", "BloomeryC": "CBF"}
+FOOTER_SIZE = 10  # A payload's version and checksum, in which servers differ.
 BLOOM_ID = bytes.fromhex("813016e5a289bef804")
 CUCKOO_ID = bytes.fromhex("813016e5a289821404")
 
@@ -48,7 +49,7 @@ def contents(client, databases=range(4)):
                 flat = client("HGETALL", key)
                 value = sorted(zip(flat[::2], flat[1::2]))
             elif kind in PREFIXES:
-                value = client("DUMP", key)
+                value = client("DUMP", key)[:-FOOTER_SIZE]
             else:
                 continue
             found[db, key] = (kind, client("PEXPIRETIME", key), value)
@@ -58,10 +59,12 @@ def contents(client, databases=range(4)):
 
 def digests(held):
     """The result of `contents`, short enough to keep."""
-    return {
-        f"{db} {key.decode()}": hashlib.sha256(repr(value).encode()).hexdigest()[:16]
-        for (db, key), value in sorted(held.items())
-    }
+
+    def digest(kind, expiry, value):
+        whole = (kind, expiry, payload(value) if kind in PREFIXES else value)
+        return hashlib.sha256(repr(whole).encode()).hexdigest()[:16]
+
+    return {f"{db} {key.decode()}": digest(*value) for (db, key), value in sorted(held.items())}
 
 
 def _crc_of_byte(crc):
@@ -116,4 +119,4 @@ def text_value(data):
 
 
 LIST_VALUE = b"\x12\x01\x01" + string(b"element")
-STREAM_VALUE = b"\x1b\0"
+PREVIEW_MODULE_VALUE = b"\x06\0"  # The one type that no reader can step over.

@@ -23,9 +23,11 @@ STOCK_SETTINGS = {
 
 
 class MockRedis:
-    """With `settings` None it refuses CONFIG GET."""
+    """With `settings` None it refuses CONFIG GET. `answers` has the bytes with which it answers
+    other requests, by their words in capitals, such as "MODULE LIST". It refuses the rest."""
 
-    def __init__(self, snapshot=None, settings=STOCK_SETTINGS):
+    def __init__(self, snapshot=None, settings=STOCK_SETTINGS, answers=None):
+        self.answers = answers or {}
         self.snapshot = make_snapshot() if snapshot is None else snapshot
         self.settings = settings
         self.stream = b""
@@ -85,7 +87,14 @@ class MockRedis:
             return encode(*(word for name in names for word in (name, settings[name])))
         if name == b"REPLCONF":
             return b"-ERR Unrecognized REPLCONF option: %s\r\n" % arguments[0]
-        return b"-ERR unknown command\r\n"
+        words = b" ".join([name, *arguments]).decode().upper()
+        if words in ("INFO", "INFO REPLICATION"):
+            text = b"# Replication\r\nrole:master\r\nmaster_replid:%s\r\n" % REPLICATION_ID
+            text += b"master_repl_offset:%d\r\n" % self.offset
+            return b"$%d\r\n%s\r\n" % (len(text), text)
+        if words == "ROLE":
+            return b"*3\r\n$6\r\nmaster\r\n:%d\r\n*0\r\n" % self.offset
+        return self.answers.get(words, b"-ERR unknown command\r\n")
 
     def _start_stream(self, sock, replication_id, offset):
         with self.lock:

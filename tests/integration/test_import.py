@@ -5,8 +5,8 @@ import struct
 from dumps import (
     LIST_VALUE,
     MANIFEST,
+    PREVIEW_MODULE_VALUE,
     SAMPLES,
-    STREAM_VALUE,
     contents,
     length,
     record,
@@ -101,12 +101,7 @@ class Import(ServerTest):
         self.server.kill()
         before, whole = self.folder(), snapshot(GOOD)
         cases = [
-            (
-                snapshot(GOOD, record(b"events", STREAM_VALUE)),
-                "'events' in database 0, of type stream",
-            ),
-            (snapshot(GOOD, record(b"grid", b"\x1c\0")), "'grid' in database 0, of type array"),
-            (snapshot(record(b"session", expiring_hash(1))), "field expiry"),
+            (snapshot(GOOD, record(b"old", PREVIEW_MODULE_VALUE)), "'old' in database 0"),
             (snapshot(b"\xfe\x10", GOOD), "'databases' setting"),
             (snapshot(GOOD, GOOD), "appears twice"),
             (snapshot(GOOD, version=15), "newer"),

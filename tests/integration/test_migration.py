@@ -6,8 +6,8 @@ import random
 from dumps import (
     LIST_VALUE,
     MANIFEST,
+    PREVIEW_MODULE_VALUE,
     SAMPLES,
-    STREAM_VALUE,
     contents,
     digests,
     payload,
@@ -238,7 +238,7 @@ class Following(MigrationTest):
         client("REPLICAOF", "127.0.0.1", source.port)
         wait_until(lambda: client.info("replication")["slave_repl_offset"] == str(source.offset))
         asked = source.questions  # Each comes only when the one before has been answered.
-        wait_until(lambda: source.questions > asked + 2)
+        wait_until(lambda: source.questions > asked + 4)
         self.assertEqual(self.checked(), 0)
         obstacle.rmdir()
         wait_until(lambda: self.checked() == source.offset)
@@ -267,12 +267,6 @@ class Stopping(MigrationTest):
     def test_a_write_that_cannot_be_applied_stops_it_by_name(self):
         self.client = self.connect(self.start("--maxmemory", "50mb"))
         cases = [
-            (
-                ["HSET h a 1", "HPEXPIREAT h 5 FIELDS 1 a"],
-                "HPEXPIREAT 'h' in database 0: hash field",
-            ),
-            (["HSETEX h PXAT 5 FIELDS 1 a 1"], "HSETEX 'h'"),
-            (["SWAPDB 0 1"], "SWAPDB"),
             (["SELECT 16"], "'databases' setting"),
             (["PFADD text x"], "PFADD 'text'"),
             (["OTHER.WRITE somewhere text"], "copied key 'text'"),
@@ -281,14 +275,11 @@ class Stopping(MigrationTest):
             (["APPEND visitors x"], "HyperLogLog"),
             ([("SET", "expiring list", 1, "KEEPTTL")], "expiry of a key that was skipped"),
             (["PEXPIREAT list 5", "RENAME list r", "SET r 1 KEEPTTL"], "SET 'r'"),
-            ([("BF.ADD", "text", "x")], "WRONGTYPE"),
+            ([("BF.ADD", "text", "x")], "another type"),
+            (["INCR text"], "not an integer"),
             ([("CF.DEL", "two\r\nlines", "x")], r"'two\x0d\x0alines'"),
             (["BF.INSERT b N ITEMS x"], "BF.INSERT 'b'"),
-            (["BF.RESERVE b 0.001 1000000000"], "OOM"),
-            (
-                ["CF.RESERVE c 4", "CF.INSERT c ITEMS" + " a" * 130, "CF.ADD c b"],
-                "cf-max-expansions",
-            ),
+            (["BF.RESERVE b 0.001 1000000000"], "not enough memory"),
             (
                 ["CF.RESERVE c 510 BUCKETSIZE 255", "CF.INSERT c ITEMS" + " a" * 66000],
                 "too many tables",
@@ -319,7 +310,7 @@ class Stopping(MigrationTest):
         self.client = self.connect(server)
         self.client("BF.ADD", "mine", "x")
         cases = [
-            (snapshot(record(b"events", STREAM_VALUE)), "'events' in database 0, of type stream"),
+            (snapshot(record(b"old", PREVIEW_MODULE_VALUE)), "'old' in database 0"),
             (SOME_KEYS.replace(b"value", b"valve"), "checksum"),
         ]
         for data, cause in cases:

@@ -108,7 +108,7 @@ class FromThePeer(ServerTest):
         self.ours("REPLICAOF", "127.0.0.1", self.peer.port)
         self.assert_same()
 
-    def test_a_short_break_resumes_and_a_stream_key_stops_a_full_sync(self):
+    def test_a_short_break_resumes_and_a_full_sync_steps_over_a_stream(self):
         self.start_peer()
         self.follow()
         self.assert_same()
@@ -117,5 +117,5 @@ class FromThePeer(ServerTest):
         self.assert_same()
         self.assertEqual(self.theirs.info("stats")["sync_full"], "1")
         self.follow()
-        cause = wait_until(lambda: self.ours.info("migration").get("migration_error"))
-        self.assertIn("'events' in database 0, of type stream", cause)
+        wait_until(lambda: self.ours.info("migration")["migration_status"] == "following")
+        self.assertEqual(self.ours.info("migration")["migration_skipped_types"], "stream=1")

@@ -6,7 +6,7 @@ import struct
 
 from dumps import (
     BLOOM_ID,
-    CUCKOO_ID,
+    FOOTER_SIZE,
     MANIFEST,
     SAMPLES,
     THEIR_LAYOUT,
@@ -36,7 +36,10 @@ class AgainstThePeer(ServerTest):
         for command, ours, theirs in zip(
             commands, self.ours.pipeline(commands), self.theirs.pipeline(commands)
         ):
-            self.assertEqual(repr(ours), repr(theirs), command[:8])
+            if command[0] == "DUMP":
+                self.assertEqual(ours[:-FOOTER_SIZE], theirs[:-FOOTER_SIZE], command)
+            else:
+                self.assertEqual(repr(ours), repr(theirs), command[:8])
 
     def test_random_commands_give_the_same_replies_and_dumps(self):
         for seed in range(SEEDS):
@@ -50,7 +53,7 @@ class AgainstThePeer(ServerTest):
                 self.both([filter_command(rng) for _ in range(200)])
                 for key in self.theirs("KEYS", "*"):
                     prefix = "BF" if key.startswith(b"bloom") else "CF"
-                    self.assertEqual(self.ours("DUMP", key), self.theirs("DUMP", key), (seed, key))
+                    self.both([("DUMP", key)])
                     if chunks := scan_dump(self.theirs, prefix, key):  # None if it is empty.
                         self.assertEqual(scan_dump(self.ours, prefix, key), chunks, (seed, key))
 
@@ -101,7 +104,6 @@ class AgainstThePeer(ServerTest):
                 module_value(BLOOM_ID[:-1] + b"\x02", 0, 1, 5, *layer),
                 module_value(BLOOM_ID[:-1] + b"\x03", 0, 1, 4, *layer),
             ],
-            "CF": [module_value(CUCKOO_ID[:-1] + b"\x03", 2, 64, 0, bytes(128), bytes(128))],
         }
         for prefix, bodies in old.items():
             for body in bodies:

@@ -1,6 +1,15 @@
 """Filters that RedisBloom wrote answer here exactly as their manifest says."""
 
-from dumps import MANIFEST, SAMPLES, THEIR_LAYOUT, load_chunks, read_chunks, scan_dump
+from dumps import (
+    FOOTER_SIZE,
+    MANIFEST,
+    SAMPLES,
+    THEIR_LAYOUT,
+    load_chunks,
+    payload,
+    read_chunks,
+    scan_dump,
+)
 from harness import ServerTest
 
 PROBES = MANIFEST["probes"]
@@ -94,4 +103,7 @@ class Samples(ServerTest):
             "020405080000c4000000000000 0e004c47aad917edb17f",
         }
         for key, text in expected.items():
-            self.assertEqual(client("DUMP", key), bytes.fromhex(text))
+            theirs = bytes.fromhex(text)
+            self.assertEqual(payload(theirs[:-FOOTER_SIZE], version=14), theirs)
+            oldest_version = 6 if key == "s" else 8
+            self.assertEqual(client("DUMP", key), payload(theirs[:-FOOTER_SIZE], oldest_version))

@@ -1,52 +1,98 @@
 #include "server/replication/redis/migration.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdlib.h>
-#include <unistd.h>
 
+#include "server/base/log.h"
 #include "server/base/memory.h"
-#include "server/replication/redis/defaults.h"
-#include "server/replication/redis/stream.h"
-#include "server/values/types.h"
-
-enum { LOAD_STEP_SIZE = 256 << 10 };
+#include "server/replication/redis/answers.h"
+#include "server/replication/redis/settings_poll.h"
+#include "server/storage/import/redis_source.h"
 
 enum phase { PHASE_NONE, PHASE_SYNCING, PHASE_FOLLOWING, PHASE_STOPPED };
 
-/* A snapshot on its way. Until it has loaded, what is known of the earlier copy stands. */
-struct arrival {
-    FILE *spool;
-    uint64_t size;
-    struct keyspace *keyspace; /* NULL until loading begins. */
-    struct import import;
-    struct skipped skipped;
-};
-
 struct migration {
+    struct source source; /* Passes each call on to `redis`, and notes what came of it. */
     const struct replication_needs *server;
     enum phase phase;
     struct error stop_cause;
-    struct arrival arrival;
-    struct stream stream;
-    struct mirror mirror;
+    struct redis_source redis;
+    bool settings_can_change;
+    struct settings_poll poll;
 };
 
-static void discard_arrival(struct arrival *arrival) {
-    if (arrival->spool) fclose(arrival->spool);
-    import_end(&arrival->import);
-    keyspace_destroy(arrival->keyspace);
-    skipped_release(&arrival->skipped);
-    *arrival = (struct arrival){0};
+static struct migration *migration_of(const struct source *source) {
+    return (struct migration *)source;
+}
+
+static void interrupt(struct source *source) {
+    struct migration *migration = migration_of(source);
+    struct source *redis = &migration->redis.source;
+    redis->kind->interrupt(redis);
+    settings_poll_stop(&migration->poll);
 }
 
 /* Returns false. */
 static bool stop(struct migration *migration, const struct error *error) {
     migration->phase = PHASE_STOPPED;
     migration->stop_cause = *error;
-    discard_arrival(&migration->arrival);
+    interrupt(&migration->source);
     return false;
+}
+
+static bool stop_for_snapshot(struct migration *migration, struct error *error) {
+    struct error cause = *error;
+    error_set(error, "cannot load the source's snapshot: %s", cause.text);
+    return stop(migration, error);
+}
+
+static bool begin(struct source *source, uint64_t offset, struct error *error) {
+    struct source *redis = &migration_of(source)->redis.source;
+    migration_of(source)->phase = PHASE_SYNCING;
+    return redis->kind->begin(redis, offset, error) ||
+           stop_for_snapshot(migration_of(source), error);
+}
+
+static bool receive(struct source *source, struct slice bytes, struct error *error) {
+    struct source *redis = &migration_of(source)->redis.source;
+    return redis->kind->receive(redis, bytes, error) ||
+           stop_for_snapshot(migration_of(source), error);
+}
+
+static bool load(struct source *source, struct keyspace **loaded, struct error *error) {
+    struct migration *migration = migration_of(source);
+    struct source *redis = &migration->redis.source;
+    if (!redis->kind->load(redis, loaded, error)) return stop_for_snapshot(migration, error);
+    if (!*loaded) return true;
+    import_report_log(&migration->redis.report, "the source's snapshot");
+    if (migration->redis.mirror.traits.guesses_bloom_defaults)
+        log_write(
+            LOG_NOTICE,
+            "The source does not show its filter settings. A filter that an add creates from "
+            "now on takes those of migration-source-defaults, or else RedisBloom's defaults.");
+    migration->phase = PHASE_FOLLOWING;
+    return true;
+}
+
+static bool apply(struct source *source, struct slice input, struct source_progress *progress,
+                  struct error *error) {
+    struct migration *migration = migration_of(source);
+    struct source *redis = &migration->redis.source;
+    /* A script that is running must see its keys stand still. */
+    *progress = (struct source_progress){.more = migration->server->journal->mid_command};
+    if (migration->phase == PHASE_STOPPED) {
+        *error = migration->stop_cause;
+        return false;
+    }
+    if (migration->phase != PHASE_FOLLOWING) {
+        error_set(error, "the source sent commands where a snapshot was due");
+        return stop(migration, error);
+    }
+    return progress->more || redis->kind->apply(redis, input, progress, error) ||
+           stop(migration, error);
+}
+
+static uint64_t offset(const struct source *source) {
+    return migration_of(source)->redis.offset;
 }
 
 /* The cause may quote a key, which must not break INFO's lines. */
@@ -63,14 +109,14 @@ static void write_escaped(struct buffer *out, const char *text) {
 static void write_info(void *context, struct buffer *out) {
     static const char *const phases[] = {"none", "syncing", "following", "stopped"};
     const struct migration *migration = context;
-    const struct skipped *skipped = &migration->mirror.skipped;
+    const struct skipped *skipped = &migration->redis.mirror.skipped;
     buffer_printf(out, "migration_status:%s\r\n", phases[migration->phase]);
     if (migration->phase == PHASE_NONE) return;
     buffer_printf(out,
                   "migration_skipped_keys:%" PRIu64 "\r\nmigration_skipped_commands:%" PRIu64
                   "\r\nmigration_skipped_types:",
-                  skipped->tally.keys, skipped->commands);
-    tally_write(&skipped->tally, out);
+                  skipped->met.keys, skipped->commands);
+    tally_write(&skipped->met, out);
     if (migration->phase == PHASE_STOPPED) {
         buffer_printf(out, "\r\nmigration_error:");
         write_escaped(out, migration->stop_cause.text);
@@ -79,155 +125,71 @@ static void write_info(void *context, struct buffer *out) {
 }
 
 struct migration *migration_create(const struct replication_needs *server) {
+    static const struct source_kind kind = {begin, receive, load, apply, interrupt, offset};
     struct migration *migration = memory_allocate(sizeof *migration);
     if (!migration) return NULL;
+    migration->source.kind = &kind;
     migration->server = server;
-    stream_init(&migration->stream);
-    mirror_open(&migration->mirror, server);
+    redis_source_open(&migration->redis, server->settings, server->dispatcher, server->keyspace);
+    migration->poll =
+        (struct settings_poll){.server = server, .expected = &migration->redis.mirror.traits};
     registry_add_info(server->registry, (struct info_section){"Migration", write_info, migration});
     return migration;
 }
 
 void migration_reset(struct migration *migration) {
     migration->phase = PHASE_NONE;
-    migration->mirror.defaults = (struct filter_defaults){0};
-    discard_arrival(&migration->arrival);
-    stream_reset(&migration->stream);
-    skipped_release(&migration->mirror.skipped);
-    buffer_release(&migration->mirror.words);
+    migration->settings_can_change = false;
+    settings_poll_stop(&migration->poll);
+    redis_source_release(&migration->redis);
 }
 
 void migration_destroy(struct migration *migration) {
     if (!migration) return;
     migration_reset(migration);
-    mirror_close(&migration->mirror);
     memory_free(migration);
 }
 
-bool migration_set_defaults(struct migration *migration, const struct slice *pairs, size_t count,
-                            bool *changed, struct error *error) {
-    struct filter_defaults defaults;
-    *changed = true;
-    if (!source_defaults_read(pairs, count, &migration->server->settings->migration_source_defaults,
-                              &defaults, error))
-        return stop(migration, error);
-    *changed = migration->phase != PHASE_FOLLOWING ||
-               !source_defaults_equal(&defaults, &migration->mirror.defaults);
-    migration->mirror.defaults = defaults;
-    if (*changed) migration->phase = PHASE_SYNCING;
-    return true;
+struct source *migration_source(struct migration *migration) {
+    return &migration->source;
 }
 
-bool migration_has_defaults(const struct migration *migration, const struct slice *pairs,
-                            size_t count) {
-    struct filter_defaults defaults;
-    struct error unused;
-    return source_defaults_read(pairs, count,
-                                &migration->server->settings->migration_source_defaults, &defaults,
-                                &unused) &&
-           source_defaults_equal(&defaults, &migration->mirror.defaults);
+struct slice migration_questions(void) {
+    return questions_about_traits();
 }
 
-static bool fail_spool(struct migration *migration, struct error *error) {
-    error_set(error, "cannot keep the source's snapshot in %s: %s",
-              migration->server->settings->dir, strerror(errno));
-    return stop(migration, error);
-}
-
-static FILE *open_spool(const char *folder) {
-    struct buffer path = EMPTY_BUFFER;
-    buffer_printf(&path, "%s/migration-XXXXXX", folder);
-    int fd = path.failed ? -1 : mkostemp(path.data, O_CLOEXEC);
-    FILE *spool = fd >= 0 && unlink(path.data) == 0 ? fdopen(fd, "w+b") : NULL;
-    int cause = path.failed ? ENOMEM : errno;
-    if (fd >= 0 && !spool) close(fd);
-    buffer_release(&path);
-    errno = cause;
-    return spool;
-}
-
-bool migration_snapshot_begin(struct migration *migration, struct error *error) {
-    discard_arrival(&migration->arrival);
-    stream_reset(&migration->stream);
+enum migration_verdict migration_take_answers(struct migration *migration, struct slice *input,
+                                              struct error *error) {
+    struct redis_traits told, *known = &migration->redis.mirror.traits;
+    switch (answers_read_traits(input, migration->server->settings, &told,
+                                &migration->settings_can_change, error)) {
+    case ANSWERS_INCOMPLETE: return MIGRATION_UNDECIDED;
+    case ANSWERS_UNFIT: return MIGRATION_TRY_AGAIN;
+    case ANSWERS_HOPELESS: stop(migration, error); return MIGRATION_STOPPED;
+    case ANSWERS_READ: break;
+    }
+    bool is_unchanged = migration->phase == PHASE_FOLLOWING && redis_traits_equal(&told, known);
+    *known = told;
+    if (is_unchanged) return MIGRATION_UNCHANGED;
     migration->phase = PHASE_SYNCING;
-    migration->arrival.spool = open_spool(migration->server->settings->dir);
-    return migration->arrival.spool || fail_spool(migration, error);
+    return MIGRATION_CHANGED;
 }
 
-bool migration_snapshot_write(struct migration *migration, struct slice bytes,
-                              struct error *error) {
-    struct arrival *arrival = &migration->arrival;
-    arrival->size += bytes.len;
-    return bytes.len == 0 || fwrite(bytes.data, 1, bytes.len, arrival->spool) == bytes.len ||
-           fail_spool(migration, error);
-}
-
-static bool note_skipped(void *context, const struct rdb_key *key, const char *type) {
-    struct skipped *skipped = context;
-    return key->db >= keyspace_databases(skipped->names) ||
-           skipped_remember(skipped, (unsigned)key->db, slice_of_rdb(key->name), type,
-                            key->expires);
-}
-
-static bool begin_loading(struct arrival *arrival, unsigned databases, struct error *error) {
-    if (fseek(arrival->spool, 0, SEEK_SET) != 0) return error_set(error, "%s", strerror(errno));
-    arrival->keyspace = keyspace_create(databases, NULL, value_type_by_id);
-    if (!arrival->keyspace || !skipped_init(&arrival->skipped, databases))
-        return error_set(error, "there is not enough memory");
-    if (!import_begin(&arrival->import, arrival->keyspace, arrival->spool, arrival->size, true,
-                      error))
-        return false;
-    arrival->import.note_skipped = note_skipped;
-    arrival->import.context = &arrival->skipped;
-    return true;
-}
-
-static bool load_step(struct arrival *arrival, unsigned databases, struct error *error) {
-    return (arrival->keyspace || begin_loading(arrival, databases, error)) &&
-           import_step(&arrival->import, LOAD_STEP_SIZE, error) &&
-           (arrival->import.file.stream_db < databases ||
-            error_set(error, "the source uses more databases; raise the 'databases' setting"));
-}
-
-bool migration_snapshot_load(struct migration *migration, struct keyspace **loaded,
-                             struct error *error) {
-    struct arrival *arrival = &migration->arrival;
-    struct mirror *mirror = &migration->mirror;
-    struct error cause;
-    *loaded = NULL;
-    if (!load_step(arrival, keyspace_databases(migration->server->keyspace), &cause)) {
-        error_set(error, "cannot load the source's snapshot: %s", cause.text);
-        return stop(migration, error);
+enum migration_verdict migration_watch(struct migration *migration, struct error *error) {
+    if (!migration->settings_can_change) return MIGRATION_UNCHANGED;
+    uint64_t applied = migration->phase == PHASE_FOLLOWING ? migration->redis.offset : 0;
+    switch (settings_poll_tick(&migration->poll, applied)) {
+    case POLL_CHANGED:
+        migration->phase = PHASE_SYNCING;
+        error_set(error, "the source's filter settings have changed, so a new snapshot is needed");
+        return MIGRATION_CHANGED;
+    case POLL_SILENT:
+        error_set(error, "the source has not told its filter settings for repl-timeout");
+        return MIGRATION_TRY_AGAIN;
+    default: return MIGRATION_UNCHANGED;
     }
-    if (!arrival->import.done) return true;
-
-    import_log_report(&arrival->import, "the source's snapshot");
-    skipped_release(&mirror->skipped);
-    mirror->skipped = (struct skipped){arrival->skipped.names, arrival->import.skipped, 0};
-    mirror->session.db = (unsigned)arrival->import.file.stream_db;
-    *loaded = arrival->keyspace;
-    arrival->keyspace = arrival->skipped.names = NULL;
-    discard_arrival(arrival);
-    migration->phase = PHASE_FOLLOWING;
-    return true;
 }
 
-bool migration_apply(struct migration *migration, struct slice input,
-                     struct migration_progress *progress, struct error *error) {
-    /* A script that is running must see its keys stand still. */
-    *progress = (struct migration_progress){.more = migration->server->journal->mid_command};
-    if (migration->phase == PHASE_STOPPED) {
-        *error = migration->stop_cause;
-        return false;
-    }
-    if (migration->phase != PHASE_FOLLOWING) {
-        error_set(error, "the source sent commands where a snapshot was due");
-        return stop(migration, error);
-    }
-    return stream_apply(&migration->stream, &migration->mirror, input, progress, error) ||
-           stop(migration, error);
-}
-
-void migration_drop_input(struct migration *migration) {
-    stream_reset(&migration->stream);
+uint64_t migration_checked_offset(const struct migration *migration) {
+    return migration->settings_can_change ? migration->poll.checked_offset : UINT64_MAX;
 }

@@ -1,16 +1,20 @@
-/* server/replication/redis/migration.h: following a Redis primary. The link does the talking, and
- * hands over the source's settings, its snapshot and then its commands.
+/* server/replication/redis/migration.h: following a Redis or Valkey primary.
  *
- * A call that fails with an error means that the migration must stop: asking again would bring the
- * same data. The error says why, and INFO shows it until the next migration_reset. */
+ * Redis streams commands, not bits, and what a command does to a filter depends on the module's
+ * version and settings, which the stream does not tell. So the link asks for them before each
+ * PSYNC, and the migration keeps asking on a connection of its own while the link is up.
+ *
+ *   none -> syncing    the source has answered the questions
+ *        -> following  its snapshot has loaded
+ *        -> syncing    its answers have changed, or it has sent a new snapshot
+ *        -> stopped    some data or command cannot be copied exactly
+ *
+ * Every failure of the migration's source stops it, because asking again would bring the same data.
+ * INFO shows the cause until migration_reset. Only the loop's thread may use it. */
 #pragma once
 
-#include "server/base/error.h"
 #include "server/replication/needs.h"
-
-/* Ask these one at a time, each as CONFIG GET <pattern>, before every PSYNC. */
-#define MIGRATION_CONFIG_PATTERNS                                                                  \
-    { "bf-*", "cf-*" }
+#include "server/storage/source.h"
 
 struct migration;
 
@@ -20,34 +24,28 @@ void migration_destroy(struct migration *migration); /* Accepts NULL. */
 /* Forgets the source. For when REPLICAOF names another, or none. */
 void migration_reset(struct migration *migration);
 
-/* Takes the names and values that the source answered, in turn; none if it refused. The setting
- * migration-source-defaults fills any gaps. *changed says that there is no copy yet that was made
- * with these, in which case the link must ask for a full sync. */
-bool migration_set_defaults(struct migration *migration, const struct slice *pairs, size_t count,
-                            bool *changed, struct error *error);
-/* Whether such an answer still gives the defaults that were last set. */
-bool migration_has_defaults(const struct migration *migration, const struct slice *pairs,
-                            size_t count);
+/* It lives as long as the migration. Its `interrupt` also closes the second connection. */
+struct source *migration_source(struct migration *migration);
 
-/* The snapshot is spooled to a nameless file in the data folder, then loaded in steps. Beginning
- * again, as after a broken connection, discards what had come. */
-bool migration_snapshot_begin(struct migration *migration, struct error *error);
-/* The RDB bytes alone, without the transfer's framing. */
-bool migration_snapshot_write(struct migration *migration, struct slice bytes, struct error *error);
-/* Call it once a turn of the loop after the last byte, until *loaded is not NULL. The caller then
- * owns that keyspace, and must adopt it before migration_apply. */
-bool migration_snapshot_load(struct migration *migration, struct keyspace **loaded,
-                             struct error *error);
-
-struct migration_progress {
-    size_t applied;  /* Drop these bytes, and add them to the replication offset. */
-    bool ack_wanted; /* REPLCONF GETACK was among them. */
-    bool more;       /* It stopped for time's sake: call again next turn, even with no new input. */
+enum migration_verdict {
+    MIGRATION_UNDECIDED, /* More input is needed. */
+    MIGRATION_UNCHANGED, /* The copy was made under these answers, so it may go on or resume. */
+    MIGRATION_CHANGED,   /* Sync in full. If the link could have resumed, disown the copy. */
+    MIGRATION_TRY_AGAIN, /* Close the link and open it again. */
+    MIGRATION_STOPPED,   /* Trying again would not help. */
 };
 
-/* Applies the whole commands and whole transactions at the start of `input`, which must begin with
- * the first byte not yet applied. *progress is set on failure too. */
-bool migration_apply(struct migration *migration, struct slice input,
-                     struct migration_progress *progress, struct error *error);
-/* The link dropped the input that had not been applied, as it does when a connection breaks. */
-void migration_drop_input(struct migration *migration);
+/* Whole requests, to send once the link has logged in. They are static. */
+struct slice migration_questions(void);
+/* Takes the answers off the front of *input, once all of them have come. The last two verdicts set
+ * the error. */
+enum migration_verdict migration_take_answers(struct migration *migration, struct slice *input,
+                                              struct error *error);
+
+/* Call it several times a second, from PSYNC's answer until the link closes. It gives
+ * MIGRATION_UNCHANGED, or else MIGRATION_CHANGED or MIGRATION_TRY_AGAIN with the error set; the
+ * link closes for both. */
+enum migration_verdict migration_watch(struct migration *migration, struct error *error);
+/* How much of the stream had been applied when the answers were last found unchanged. UINT64_MAX
+ * if they cannot change, or cannot be asked for. */
+uint64_t migration_checked_offset(const struct migration *migration);

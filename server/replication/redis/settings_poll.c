@@ -1,70 +1,67 @@
-/* Nothing in a Redis primary's stream tells that its filter settings have changed, though the same
- * commands then make other filters. So a second connection keeps asking for them. */
+#include "server/replication/redis/settings_poll.h"
+
 #include "server/base/memory.h"
-#include "server/replication/redis/migration.h"
-#include "server/replication/replica/link.h"
+#include "server/replication/redis/answers.h"
 
 enum { READ_SIZE = 4096, SECOND_MS = 1000 };
 
-static const char *const patterns[] = MIGRATION_CONFIG_PATTERNS;
-
-static void hang_up(struct link *link) {
-    struct audit *audit = &link->audit;
-    link->dialer->close(audit->dial);
-    buffer_release(&audit->input);
-    audit->dial = NULL;
-    audit->ready = false;
-    audit->retry_ms = uv_now(link->loop) + SECOND_MS;
+static void hang_up(struct settings_poll *poll) {
+    poll->server->dialer->close(poll->dial);
+    buffer_release(&poll->input);
+    poll->dial = NULL;
+    poll->may_ask = false;
+    poll->retry_ms = uv_now(poll->server->loop) + SECOND_MS;
 }
 
-static void ask(struct link *link) {
-    struct audit *audit = &link->audit;
-    _Static_assert(sizeof patterns / sizeof *patterns == 2, "every pattern must be asked for");
-    link_send_on(link, audit->dial, (const char *[]){"CONFIG", "GET", patterns[0], patterns[1]}, 4);
-    audit->asked_offset = link->state == LINK_STREAMING ? link->redis_offset : 0;
-    audit->ready = false;
+/* Without memory nothing is sent, and the questions are then refused. */
+static void log_in(struct settings_poll *poll) {
+    const struct settings *settings = poll->server->settings;
+    struct reply request = {.out = EMPTY_BUFFER, .version = 2};
+    reply_array(&request, *settings->masteruser ? 3 : 2);
+    reply_string(&request, "AUTH");
+    if (*settings->masteruser) reply_string(&request, settings->masteruser);
+    reply_string(&request, settings->masterauth);
+    if (!request.out.failed) poll->server->dialer->send(poll->dial, buffer_slice(&request.out));
+    buffer_release(&request.out);
 }
 
 static void on_connected(void *context) {
-    struct link *link = context;
-    const char *words[LOGIN_MOST_WORDS];
-    size_t count = handshake_login(link->server->settings, words);
-    if (count > 0) link_send_on(link, link->audit.dial, words, count);
-    ask(link);
+    struct settings_poll *poll = context;
+    poll->awaits_login = *poll->server->settings->masterauth != '\0';
+    if (poll->awaits_login) log_in(poll);
+    poll->may_ask = true;
 }
 
-static void judge(struct link *link, const struct wire_reply *reply) {
-    struct audit *audit = &link->audit;
-    if (migration_has_defaults(link->migration, reply->elements, reply->count)) {
-        audit->passed_offset = audit->asked_offset;
-        audit->heard_ms = uv_now(link->loop);
-        audit->ready = true;
-        return;
+/* False if the connection is of no further use. */
+static bool take_answers(struct settings_poll *poll, struct slice *input) {
+    struct slice login;
+    if (poll->awaits_login) {
+        enum wire_status status = answer_take(input, &login);
+        if (status != WIRE_DONE) return status == WIRE_INCOMPLETE;
+        poll->awaits_login = false;
     }
-    if (link->state == LINK_STREAMING) link_disown_copy(link);
-    link_fail(link, "the source's filter settings have changed, so a new snapshot is needed");
+    struct redis_traits told = *poll->expected;
+    struct error unused;
+    enum answers_status status = answers_read_settings(input, &told.defaults, &unused);
+    if (status == ANSWERS_INCOMPLETE || status == ANSWERS_UNFIT)
+        return status == ANSWERS_INCOMPLETE;
+    poll->saw_change |= status == ANSWERS_HOPELESS || !redis_traits_equal(&told, poll->expected);
+    if (poll->saw_change) return true;
+    poll->checked_offset = poll->asked_offset;
+    poll->heard_ms = uv_now(poll->server->loop);
+    poll->may_ask = true;
+    return true;
 }
 
 static void on_readable(void *context) {
-    struct link *link = context;
-    struct audit *audit = &link->audit;
-    char *room = buffer_reserve(&audit->input, READ_SIZE);
-    if (!room) {
-        hang_up(link);
-        return;
-    }
-    audit->input.len += link->dialer->receive(audit->dial, room, READ_SIZE);
-
-    struct slice rest = buffer_slice(&audit->input);
-    struct wire_reply reply;
-    enum wire_status status = wire_read_reply(&rest, &reply);
-    if (status == WIRE_DONE && reply.kind == '+')
-        status = wire_read_reply(&rest, &reply); /* AUTH */
-    if (status == WIRE_DONE && reply.kind == '*')
-        judge(link, &reply);
-    else if (status != WIRE_INCOMPLETE)
-        hang_up(link);
-    if (audit->dial) buffer_consume(&audit->input, audit->input.len - rest.len);
+    struct settings_poll *poll = context;
+    char *room = buffer_reserve(&poll->input, READ_SIZE);
+    if (room) poll->input.len += poll->server->dialer->receive(poll->dial, room, READ_SIZE);
+    struct slice rest = buffer_slice(&poll->input);
+    if (room && take_answers(poll, &rest))
+        buffer_consume(&poll->input, poll->input.len - rest.len);
+    else
+        hang_up(poll);
 }
 
 static void on_failed(void *context, const char *why) {
@@ -72,32 +69,30 @@ static void on_failed(void *context, const char *why) {
     hang_up(context);
 }
 
-void audit_tick(struct link *link) {
+enum poll_finding settings_poll_tick(struct settings_poll *poll, uint64_t offset) {
     static const struct dial_events events = {on_connected, on_readable, on_failed};
-    const struct settings *settings = link->server->settings;
-    struct audit *audit = &link->audit;
-    uint64_t now_ms = uv_now(link->loop);
-    if (!audit->wanted || link->state < LINK_RECEIVING) return;
+    const struct settings *settings = poll->server->settings;
+    struct dialer *dialer = poll->server->dialer;
+    uint64_t now_ms = uv_now(poll->server->loop);
+    if (poll->saw_change) return POLL_CHANGED;
     /* Loading a snapshot can keep this server from listening. */
-    if (link->state != LINK_STREAMING || audit->heard_ms == 0) audit->heard_ms = now_ms;
+    if (offset == 0 || poll->heard_ms == 0) poll->heard_ms = now_ms;
+    if ((now_ms - poll->heard_ms) / SECOND_MS > (uint64_t)settings->repl_timeout)
+        return POLL_SILENT;
 
-    if ((now_ms - audit->heard_ms) / SECOND_MS > (uint64_t)settings->repl_timeout)
-        link_fail(link, "the source has not told its filter settings for repl-timeout");
-    else if (audit->ready)
-        ask(link);
-    else if (!audit->dial && now_ms >= audit->retry_ms)
-        audit->dial = link->dialer->open(link->dialer, settings->replicaof.host,
-                                         (int)settings->replicaof.port, &events, link);
+    if (poll->may_ask) {
+        dialer->send(poll->dial, questions_about_settings());
+        poll->asked_offset = offset;
+        poll->may_ask = false;
+    } else if (!poll->dial && now_ms >= poll->retry_ms) {
+        poll->input = EMPTY_BUFFER;
+        poll->dial = dialer->open(dialer, settings->replicaof.host, (int)settings->replicaof.port,
+                                  &events, poll);
+    }
+    return POLL_UNCHANGED;
 }
 
-void audit_reset(struct link *link) {
-    if (link->audit.dial) hang_up(link);
-    link->audit = (struct audit){.input = EMPTY_BUFFER};
-}
-
-uint64_t audit_offset(const struct link *link) {
-    const struct audit *audit = &link->audit;
-    if (link->state != LINK_STREAMING || !storage_adoption_is_saved(link->storage)) return 0;
-    return audit->wanted && audit->passed_offset < link->confirmed ? audit->passed_offset
-                                                                   : link->confirmed;
+void settings_poll_stop(struct settings_poll *poll) {
+    if (poll->dial) hang_up(poll);
+    *poll = (struct settings_poll){.server = poll->server, .expected = poll->expected};
 }

@@ -5,8 +5,7 @@
 #include "server/replication/redis/migration.h"
 #include "server/replication/replica/link.h"
 
-static const char *const config_patterns[] = MIGRATION_CONFIG_PATTERNS;
-enum { PATTERN_COUNT = sizeof config_patterns / sizeof *config_patterns };
+enum { LOGIN_MOST_WORDS = 3 };
 
 static bool starts_with(struct slice text, const char *prefix) {
     return text.len >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
@@ -24,7 +23,7 @@ static bool greet(struct link *link) {
     return ask(link, LINK_GREETING, (const char *[]){"REPLCONF", "bloomery", version}, 3);
 }
 
-size_t handshake_login(const struct settings *settings, const char **words) {
+static size_t handshake_login(const struct settings *settings, const char **words) {
     size_t count = 0;
     if (!*settings->masterauth) return 0;
     words[count++] = "AUTH";
@@ -84,8 +83,8 @@ static bool ask_for_sync(struct link *link) {
 }
 
 static bool ask_for_defaults(struct link *link) {
-    for (size_t i = 0; i < PATTERN_COUNT; i++)
-        ask(link, LINK_ASKING_DEFAULTS, (const char *[]){"CONFIG", "GET", config_patterns[i]}, 3);
+    link->state = LINK_ASKING_DEFAULTS;
+    link->dialer->send(link->dial, migration_questions());
     return true;
 }
 
@@ -109,32 +108,14 @@ static bool fail_with_answer(struct link *link, const struct wire_reply *reply) 
                      starts_with(text, "NOAUTH") ? ", and masterauth is not set" : "");
 }
 
-/* Other errors, such as LOADING and BUSY, pass. */
-static bool is_refusal(const struct wire_reply *reply) {
-    return reply->kind == '-' &&
-           (starts_with(reply->text, "ERR") || starts_with(reply->text, "NOPERM"));
-}
-
-/* The answers stay in the input until all of them have come. */
 static bool take_defaults(struct link *link, struct slice *input) {
-    struct slice rest = *input, pairs[PATTERN_COUNT * WIRE_MOST_ELEMENTS];
-    size_t count = 0;
-    for (size_t i = 0; i < PATTERN_COUNT; i++) {
-        struct wire_reply reply;
-        if (!read_reply(link, &rest, &reply)) return false;
-        if (!is_refusal(&reply) && (reply.kind != '*' || reply.count % 2 != 0))
-            return fail_with_answer(link, &reply);
-        memcpy(pairs + count, reply.elements, reply.count * sizeof *pairs);
-        count += reply.count;
-    }
-    *input = rest;
-    bool changed;
     struct error error;
-    if (!migration_set_defaults(link->migration, pairs, count, &changed, &error))
-        return link_stop(link, &error);
+    enum migration_verdict verdict = migration_take_answers(link->migration, input, &error);
+    if (verdict == MIGRATION_UNDECIDED) return false;
+    if (verdict == MIGRATION_TRY_AGAIN) return link_fail(link, "%s", error.text);
+    if (verdict == MIGRATION_STOPPED) return link_stop(link, &error);
     /* The change may have come before the last commands that were applied. */
-    if (changed && link->redis_id.text[0] != '\0') link_disown_copy(link);
-    link->audit.wanted = count > 0;
+    if (verdict == MIGRATION_CHANGED && link->redis_id.text[0] != '\0') link_disown_copy(link);
     return ask_for_sync(link);
 }
 

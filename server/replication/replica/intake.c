@@ -8,6 +8,10 @@
 
 enum { KEPT_RECORD_BYTES = 4 << 20 };
 
+static struct source *redis(const struct link *link) {
+    return migration_source(link->migration);
+}
+
 static void forget_records(struct link *link) {
     record_reader_release(&link->records);
     link->records = (struct record_reader){.resize = memory_resize, .salt = STREAM_SALT};
@@ -19,7 +23,7 @@ void intake_discard(struct link *link) {
     link->loader = NULL;
     link->incoming = NULL;
     forget_records(link);
-    if (link->from_redis) migration_drop_input(link->migration);
+    if (link->from_redis) redis(link)->kind->interrupt(redis(link));
 }
 
 static bool resume(struct link *link) {
@@ -48,7 +52,8 @@ bool intake_begin(struct link *link) {
     if (link->from_redis) {
         struct error error;
         link->redis_id.text[0] = '\0';
-        return migration_snapshot_begin(link->migration, &error) || link_stop(link, &error);
+        return redis(link)->kind->begin(redis(link), link->answer.offset, &error) ||
+               link_stop(link, &error);
     }
     link->incoming =
         keyspace_create(keyspace_databases(link->server->keyspace), NULL, value_type_by_id);
@@ -60,7 +65,7 @@ bool intake_begin(struct link *link) {
 static bool take_snapshot_bytes(struct link *link, struct slice bytes) {
     struct error error;
     if (link->from_redis)
-        return migration_snapshot_write(link->migration, bytes, &error) || link_stop(link, &error);
+        return redis(link)->kind->receive(redis(link), bytes, &error) || link_stop(link, &error);
     memory_suspend_limit();
     bool fed = snapshot_loader_feed(link->loader, bytes, &error);
     memory_resume_limit();
@@ -91,7 +96,6 @@ static void adopt(struct link *link, struct keyspace *copy) {
         /* Redis streams commands. Their effects are ours, and so is the history that they make. */
         history_restart(link->feeds->history);
         link->redis_id = link->answer.id;
-        link->redis_offset = link->answer.offset;
     } else {
         struct history *history = link->feeds->history;
         /* The primary has restarted, so the syncs before this one did not fail. */
@@ -106,8 +110,7 @@ static bool load_snapshot(struct link *link) {
     struct error error;
     struct keyspace *copy = NULL;
     if (link->from_redis) {
-        if (!migration_snapshot_load(link->migration, &copy, &error))
-            return link_stop(link, &error);
+        if (!redis(link)->kind->load(redis(link), &copy, &error)) return link_stop(link, &error);
     } else {
         if (!snapshot_loader_finish(link->loader, &error))
             return link_fail(link, "the primary's snapshot %s", error.text);
@@ -122,14 +125,12 @@ static bool load_snapshot(struct link *link) {
 
 static bool apply_commands(struct link *link, struct slice *input) {
     if (input->len == 0) return false;
-    struct migration_progress progress;
+    struct source_progress progress;
     struct error error;
-    if (!migration_apply(link->migration, *input, &progress, &error))
+    if (!redis(link)->kind->apply(redis(link), *input, &progress, &error))
         return link_stop(link, &error);
     journal_flush(link->server->journal);
-    *input = (struct slice){input->data + progress.applied, input->len - progress.applied};
-    /* Every advance is confirmed as soon as it is stored, which also answers GETACK. */
-    link->redis_offset += progress.applied;
+    *input = (struct slice){input->data + progress.taken, input->len - progress.taken};
     link->has_more = progress.more;
     return false;
 }

@@ -44,7 +44,14 @@ void link_set_gates(struct link *link) {
 }
 
 uint64_t link_offset(const struct link *link) {
-    return link->from_redis ? link->redis_offset : history_offset(link->feeds->history);
+    const struct source *redis = migration_source(link->migration);
+    return link->from_redis ? redis->kind->offset(redis) : history_offset(link->feeds->history);
+}
+
+uint64_t audit_offset(const struct link *link) {
+    if (link->state != LINK_STREAMING || !storage_adoption_is_saved(link->storage)) return 0;
+    uint64_t checked = migration_checked_offset(link->migration);
+    return checked < link->confirmed ? checked : link->confirmed;
 }
 
 static void disconnect(struct link *link, enum link_state next) {
@@ -55,7 +62,6 @@ static void disconnect(struct link *link, enum link_state next) {
     uv_idle_stop(&link->stepper);
     uv_prepare_stop(&link->confirmer);
     intake_discard(link);
-    audit_reset(link);
     buffer_release(&link->input);
     link->state = next;
     link_set_gates(link);
@@ -112,17 +118,12 @@ bool link_stop(struct link *link, const struct error *why) {
 }
 
 /* Without memory nothing is sent, and the silence ends the link in due course. */
-void link_send_on(const struct link *link, struct dial *dial, const char *const *words,
-                  size_t count) {
+void link_send(struct link *link, const char *const *words, size_t count) {
     struct reply request = {.out = EMPTY_BUFFER, .version = 2};
     reply_array(&request, count);
     for (size_t i = 0; i < count; i++) reply_string(&request, words[i]);
-    if (!request.out.failed) link->dialer->send(dial, buffer_slice(&request.out));
+    if (!request.out.failed) link->dialer->send(link->dial, buffer_slice(&request.out));
     buffer_release(&request.out);
-}
-
-void link_send(struct link *link, const char *const *words, size_t count) {
-    link_send_on(link, link->dial, words, count);
     link->spoke_ms = uv_now(link->loop);
 }
 
@@ -237,10 +238,17 @@ static void dial(struct link *link) {
     if (!link->dial) link_fail(link, "out of memory");
 }
 
+static void watch_migration(struct link *link) {
+    struct error error;
+    enum migration_verdict verdict = migration_watch(link->migration, &error);
+    if (verdict == MIGRATION_CHANGED && link->state == LINK_STREAMING) link_disown_copy(link);
+    if (verdict != MIGRATION_UNCHANGED) link_fail(link, "%s", error.text);
+}
+
 void link_tick(struct link *link) {
     uint64_t now_ms = uv_now(link->loop);
     if (link->state == LINK_RESTING && now_ms >= link->retry_ms) dial(link);
-    audit_tick(link);
+    if (link->from_redis && link->state >= LINK_RECEIVING) watch_migration(link);
     if (!link->dial) return;
     if (link->state == LINK_STREAMING && now_ms - link->changed_ms > STABLE_MS)
         link->full_syncs = 0;

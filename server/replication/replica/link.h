@@ -1,6 +1,6 @@
 /* server/replication/replica/link.h: this server as a replica. link.c keeps the connection and the
  * gates, handshake.c talks until PSYNC is answered, and intake.c takes the snapshot and the stream
- * in. audit.c watches a Redis primary's filter settings. */
+ * in. */
 #pragma once
 
 #include "persistence/record.h"
@@ -31,15 +31,6 @@ enum copy_state {
     COPY_NONE,    /* It answers nothing. */
     COPY_DATED,   /* Whole, but behind by an unknown amount: it answers, and is never promoted. */
     COPY_CURRENT, /* Whole, at a known offset that Sentinel can compare with its siblings'. */
-};
-
-struct audit {
-    bool wanted; /* The primary is a Redis that tells its filter settings. */
-    bool ready;  /* The last question has been answered. */
-    struct dial *dial;
-    struct buffer input;
-    uint64_t asked_offset, passed_offset;
-    uint64_t heard_ms, retry_ms;
 };
 
 /* Fill in the first six fields and zero the rest, then call link_init. */
@@ -78,8 +69,6 @@ struct link {
 
     struct record_reader records;
     struct history_id redis_id; /* "" without a place in a Redis primary's stream. */
-    uint64_t redis_offset;
-    struct audit audit;
     /* An offset is confirmed once the write log has the journal offset that it led to. */
     uint64_t confirmed, pending, pending_journal_offset;
 };
@@ -108,21 +97,13 @@ bool link_is_promotable(const struct link *link);
  * returns true if another step may follow at once. */
 bool handshake_step(struct link *link, struct slice *input);
 void handshake_begin(struct link *link);
-enum { LOGIN_MOST_WORDS = 3 };
-/* Writes the AUTH request and returns its length, which is 0 if none is needed. */
-size_t handshake_login(const struct settings *settings, const char **words);
 bool intake_step(struct link *link, struct slice *input);
 /* Acts on link.answer. */
 bool intake_begin(struct link *link);
 /* Drops whatever has come and has not been applied. */
 void intake_discard(struct link *link);
-/* May close the link. */
-void audit_tick(struct link *link);
-void audit_reset(struct link *link);
 
 void link_send(struct link *link, const char *const *words, size_t count);
-void link_send_on(const struct link *link, struct dial *dial, const char *const *words,
-                  size_t count);
 void link_start_streaming(struct link *link);
 /* These two close the connection, and return false. */
 __attribute__((format(printf, 2, 3))) bool link_fail(struct link *link, const char *format, ...);

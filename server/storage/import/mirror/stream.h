@@ -1,9 +1,10 @@
-/* server/replication/redis/stream.h: cuts a Redis primary's stream into commands, and holds back a
- * transaction until all of it has come. */
+/* server/storage/import/mirror/stream.h: cuts Redis's bytes into commands for a mirror, and holds
+ * back a transaction until all of it has come. */
 #pragma once
 
-#include "server/replication/redis/migration.h"
-#include "server/replication/redis/mirror.h"
+#include "protocol/request.h"
+#include "server/storage/import/mirror/mirror.h"
+#include "server/storage/source.h"
 
 struct stream {
     struct request_batch batch;
@@ -14,6 +15,6 @@ struct stream {
 void stream_init(struct stream *stream);
 /* Forgets the input seen so far, and frees its memory. The stream stays usable. */
 void stream_reset(struct stream *stream);
-/* As migration_apply, adding to *progress. */
+/* As a source's `apply`. */
 bool stream_apply(struct stream *stream, struct mirror *mirror, struct slice input,
-                  struct migration_progress *progress, struct error *error);
+                  struct source_progress *progress, struct error *error);

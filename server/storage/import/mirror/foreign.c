@@ -1,8 +1,10 @@
-#include "server/replication/redis/foreign.h"
+#include "server/storage/import/mirror/foreign.h"
 
-#include <strings.h>
-
-#include "server/storage/import/import.h"
+struct foreign_write {
+    const char *type; /* Of the key that it writes, or NULL if it writes none. */
+    size_t key;       /* That key's index. */
+    bool replaces;    /* The key may have held any type, and is now this type or gone. */
+};
 
 /* The key follows a STORE option. */
 enum { AFTER_STORE = 0 };
@@ -33,17 +35,10 @@ static const struct {
     {"tdigest. ", {"TDIS-TYPE", 1, false}},
     {"json. ", {"ReJSON-RL", 1, false}},
     {"ts. ", {"TSDB-TYPE", 1, false}},
-    {"function xreadgroup ", {NULL, 1, false}},
+    /* RediSearch only reads our keys. What it deletes arrives as DEL. */
+    {"ft. _ft. ", {NULL, 1, false}},
+    {"function tfunction xreadgroup ", {NULL, 1, false}},
 };
-
-bool command_is_among(struct slice name, const char *names) {
-    for (size_t len; *names; names += len + 1) {
-        len = (size_t)(strchr(names, ' ') - names);
-        bool fits = names[len - 1] == '.' ? name.len > len : name.len == len;
-        if (fits && strncasecmp(name.data, names, len) == 0) return true;
-    }
-    return false;
-}
 
 /* The last STORE wins. The values of other options are passed over, since a pattern may spell
  * "store" too. Returns argc if there is none. */
@@ -58,7 +53,7 @@ static size_t stored_key(const struct slice *argv, size_t argc) {
     return key;
 }
 
-bool foreign_write_of(const struct slice *argv, size_t argc, struct foreign_write *out) {
+static bool foreign_write_of(const struct slice *argv, size_t argc, struct foreign_write *out) {
     for (size_t i = 0; i < sizeof families / sizeof *families; i++) {
         if (!command_is_among(argv[0], families[i].names)) continue;
         *out = families[i].write;
@@ -67,4 +62,37 @@ bool foreign_write_of(const struct slice *argv, size_t argc, struct foreign_writ
         return true;
     }
     return false;
+}
+
+static bool note_write(const struct order *order, const struct foreign_write *write) {
+    if (!write->type) return true;
+    struct slice key = order->argv[write->key];
+    struct entry *copied = order_find(order, order->db, key);
+    if (copied && write->replaces)
+        order_delete(order, order->db, key);
+    else if (copied && value_is_hyperloglog(&copied->value))
+        return order_give_up(order, copied, HYPERLOGLOG_TYPE);
+    else if (copied)
+        return order_refuse(order, "it is not supported, and changes a key that was copied");
+    return skipped_notice(&order->mirror->skipped, order->db, key, write->type) ||
+           order_refuse(order, NO_MEMORY);
+}
+
+/* Another module is taken to keep to its own types, unless it names one of our keys. */
+static bool check_unknown(const struct order *order) {
+    struct slice name = order->argv[0];
+    if (!memchr(name.data, '.', name.len) || command_is_among(name, "bf. cf. "))
+        return order_refuse(order, "it is not supported, and may change keys that are copied");
+    for (size_t i = 1; i < order->argc; i++)
+        if (order_find(order, order->db, order->argv[i]))
+            return error_set(order->cause, "it is not supported, and names the copied key '%.*s'",
+                             SLICE_PRINTF(order->argv[i]));
+    return true;
+}
+
+bool order_skip(const struct order *order) {
+    struct foreign_write write;
+    order->mirror->skipped.commands++;
+    return foreign_write_of(order->argv, order->argc, &write) ? note_write(order, &write)
+                                                              : check_unknown(order);
 }
