@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import unittest
 from pathlib import Path
 
 from harness import BINARY, PATIENCE, Server, wait_until
@@ -23,6 +24,7 @@ TUNING = {
     "cluster-announce-ip": "10.0.0.1",
     "supervised": "auto",
 }
+DEBIAN = Path("/etc/redis/redis.conf")
 UNSAFE = "appendonly no\nappendfsync everysec\n"
 SAFETY = ("appendonly", "appendfsync")
 STOCK = UNSAFE + "".join(f"{name} {value}\n" for name, value in TUNING.items())
@@ -90,6 +92,14 @@ class StockDefaults(SettingsCase):
         self.connect(server)("BF.ADD", "f", "a")
         server.kill()
         self.assertEqual(self.connect(server.start())("BF.EXISTS", "f", "a"), 1)
+
+    @unittest.skipUnless(os.access(DEBIAN, os.R_OK), "no redis.conf is installed and readable")
+    def test_the_installed_file_of_debian_starts_unchanged(self):
+        # As Debian's unit does for Redis, and away from that Redis's own files.
+        flags = ("--supervised", "systemd", "--daemonize", "no", "--logfile", "", "--pidfile", "")
+        server = self.own(Server(*flags, conf=DEBIAN))
+        self.assertEqual(self.safety(server), self.safety(self.own(Server())))
+        self.assertRegex(server.log(), "no effect here: .* hz ")
 
     def test_a_choice_is_obeyed(self):
         chosen = dict(line.split() for line in UNSAFE.splitlines())
