@@ -40,14 +40,17 @@ static bool draft_from_file(struct draft *draft, const struct settings *settings
     if (settings->user.count > 0)
         return error_set(error, "declare users in aclfile or in user lines, not in both");
     struct buffer text = EMPTY_BUFFER;
-    bool read = text_read_file(settings->aclfile, &text, error) &&
-                text_read_lines(settings->aclfile, buffer_slice(&text), draft_line, draft, error);
+    struct mistakes mistakes = NO_MISTAKES;
+    bool read = text_read_file(settings->aclfile, &text, error);
+    if (read)
+        text_read_every_line(settings->aclfile, buffer_slice(&text), draft_line, draft, &mistakes);
     buffer_release(&text);
-    return read;
+    return mistakes_conclude(&mistakes, error) && read;
 }
 
 static bool draft_from_settings(struct draft *draft, const struct settings *settings,
                                 struct error *error) {
+    struct mistakes mistakes = NO_MISTAKES;
     for (size_t i = 0; i < settings->user.count; i++) {
         struct words words;
         bool read = text_split(slice_of(settings->user.words[i]), &words, error) &&
@@ -55,9 +58,10 @@ static bool draft_from_settings(struct draft *draft, const struct settings *sett
         memory_free(words.at);
         if (read) continue;
         const struct word_list *places = &settings->user_places;
-        return i < places->count && text_blame(error, places->words[i]);
+        if (i < places->count) text_blame(error, places->words[i]);
+        mistakes_add(&mistakes, error);
     }
-    return true;
+    return mistakes_conclude(&mistakes, error);
 }
 
 static void warn_if_ignored(const struct acl_rules *default_rules, struct slice requirepass) {

@@ -95,9 +95,7 @@ struct config *config_read_saved(const struct config *config, struct error *erro
     struct mistakes mistakes = NO_MISTAKES;
     bool read = saved ? config_read_file(saved, config->path, &mistakes, error)
                       : error_set(error, "out of memory");
-    buffer_release(&mistakes.lines);
-    if (mistakes.count > 0) *error = mistakes.first;
-    if (read && mistakes.count == 0) return saved;
+    if (mistakes_conclude(&mistakes, error) && read) return saved;
     config_destroy(saved);
     return NULL;
 }

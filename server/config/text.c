@@ -106,8 +106,18 @@ static bool is_utf16(struct slice text) {
 }
 
 void mistakes_add(struct mistakes *mistakes, const struct error *error) {
-    if (mistakes->count++ == 0) mistakes->first = *error;
+    mistakes->count++;
     buffer_printf(&mistakes->lines, "%s\n", error->text);
+}
+
+bool mistakes_conclude(struct mistakes *mistakes, struct error *error) {
+    struct slice rest = buffer_slice(&mistakes->lines), line;
+    if (mistakes->count > 0) error_set(error, "out of memory"); /* Unless a line was kept. */
+    for (size_t used = 0; used < sizeof error->text && text_next_line(&rest, &line);)
+        used += (size_t)snprintf(error->text + used, sizeof error->text - used, "%s%.*s",
+                                 used > 0 ? "; " : "", (int)line.len, line.data);
+    buffer_release(&mistakes->lines);
+    return mistakes->count == 0;
 }
 
 static void read_lines(const char *name, struct slice text, text_line_reader *read, void *context,
@@ -142,9 +152,7 @@ bool text_read_lines(const char *name, struct slice text, text_line_reader *read
                      struct error *error) {
     struct mistakes mistakes = NO_MISTAKES;
     read_lines(name, text, read, context, &mistakes, 1);
-    buffer_release(&mistakes.lines);
-    if (mistakes.count > 0) *error = mistakes.first;
-    return mistakes.count == 0;
+    return mistakes_conclude(&mistakes, error);
 }
 
 void text_read_every_line(const char *name, struct slice text, text_line_reader *read,

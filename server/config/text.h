@@ -32,12 +32,14 @@ bool text_read_lines(const char *name, struct slice text, text_line_reader *read
 struct mistakes {
     struct buffer lines;
     size_t count;
-    struct error first;
 };
 
 #define NO_MISTAKES ((struct mistakes){EMPTY_BUFFER})
 
 void mistakes_add(struct mistakes *mistakes, const struct error *error);
+/* True if there are none. Otherwise the error holds as many as fit, on one line. Releases `lines`.
+ */
+bool mistakes_conclude(struct mistakes *mistakes, struct error *error);
 /* As text_read_lines, but it goes on after a bad line. It gives up at a hundred mistakes, since
  * such a file is hardly one of settings. */
 void text_read_every_line(const char *name, struct slice text, text_line_reader *read,

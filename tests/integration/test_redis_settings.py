@@ -58,6 +58,16 @@ class Tuning(SettingsCase):
             ],
         )
 
+    def test_every_bad_user_is_reported_at_once(self):
+        users = "user a on +gett\nuser b on +lpush -JSON.GET\nuser c on -xinfoo\n"
+        in_settings, in_own_file = self.server_with(users), self.own(Server())
+        for said in (
+            in_settings.start_fails(),
+            in_own_file.start_fails("--aclfile", in_settings.conf),
+        ):
+            self.assertRegex(said, r"line 1: user 'a', rule '\+gett'.*line 3: user 'c'")
+            self.assertNotIn("user 'b'", said)
+
     def test_a_file_that_includes_itself_many_times_is_refused_quickly(self):
         server = self.server_with("")
         server.conf.write_text(f"include {server.conf}\n" * 50)
