@@ -11,6 +11,16 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifndef TEMP_FAILURE_RETRY /* musl lacks it. */
+#define TEMP_FAILURE_RETRY(call)                                                                   \
+    __extension__({                                                                                \
+        long result_;                                                                              \
+        do result_ = (call);                                                                       \
+        while (result_ < 0 && errno == EINTR);                                                     \
+        result_;                                                                                   \
+    })
+#endif
+
 enum { FILE_PERMISSIONS = 0640, FOLDER_PERMISSIONS = 0750 };
 enum { WRITE_BACK_IN_FLIGHT = 8 << 20 }; /* Enough to keep a disk busy. */
 
