@@ -1,4 +1,5 @@
 /* What a filter reports about itself. */
+#include "filters/bloom/window.h"
 #include "filters/exclusions.h"
 
 /* An estimate must pass the rate asked for by this factor before it counts as a breach. */
@@ -16,10 +17,15 @@ enum filter_layout filter_layout(const struct filter *filter) {
 }
 
 struct filter_info filter_info(const struct filter *filter) {
-    struct filter_info info = filter->engine->info(filter);
+    return filter_info_at(filter, FILTER_NO_TIME);
+}
+
+struct filter_info filter_info_at(const struct filter *filter, struct filter_time now) {
+    struct filter_info info = is_window(filter) ? window_info(filter, window_age(filter, now))
+                                                : filter->engine->info(filter);
     info.exclusions = filter->exclusions ? filter->exclusions->count : 0;
     info.size += exclusions_memory(filter->exclusions);
-    info.memory += exclusions_memory(filter->exclusions);
+    info.memory += exclusions_memory(filter->exclusions) + exclusions_memory(filter->suspects);
     info.lookups = filter->lookups;
     info.hits = filter->hits;
     return info;
@@ -56,11 +62,12 @@ static uint64_t capacity_used(const struct filter *filter, const struct filter_i
     return used;
 }
 
-struct filter_health filter_health(const struct filter *filter) {
-    struct filter_info info = filter_info(filter);
+struct filter_health filter_health(const struct filter *filter, struct filter_time now) {
+    struct filter_info info = filter_info_at(filter, now);
     uint64_t used = capacity_used(filter, &info);
     struct filter_health health = {
-        .estimated_rate = filter->engine->estimated_rate(filter),
+        .estimated_rate = is_window(filter) ? window_estimated_rate(filter, window_age(filter, now))
+                                            : filter->engine->estimated_rate(filter),
         .fill = info.capacity > 0 ? (double)used / (double)info.capacity : 0,
     };
     if (rebuild_pays(&info, &health)) {

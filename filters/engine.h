@@ -23,6 +23,7 @@ struct filter {
     const struct filter_engine *engine;
     struct filter_mem *mem;
     struct filter_exclusions *exclusions; /* NULL while empty. */
+    struct filter_exclusions *suspects;   /* Likewise. Not stored. */
     struct filter_transfer *transfer;     /* NULL unless chunks are being loaded or dumped. */
     uint64_t lookups, hits;
     /* Raised by any change after which chunks taken before and after it, under a header taken
@@ -70,11 +71,6 @@ struct filter_engine {
     uint64_t (*count)(const struct filter *filter, struct filter_hash hash);
     void (*compact)(struct filter *filter);
 
-    /* Sliding windows. advance moves the clock forward and dates later inserts by it; backdate
-     * dates them by a replayed effect instead, even if lookups have taken the clock further. */
-    void (*advance)(struct filter *filter, int64_t now_ms);
-    void (*backdate)(struct filter *filter, int64_t time_ms);
-    int64_t (*clock)(const struct filter *filter);
     /* As filter_merge, but for exclusions. The sources have this engine, and are distinct from
      * each other and from `dest`. */
     enum filter_status (*merge)(struct filter *dest, const struct filter *const *sources,
@@ -113,13 +109,6 @@ static inline struct filter_hash engine_hash(const struct filter *filter, struct
     struct filter_hash hash;
     filter->engine->hash(filter, &item, 1, &hash);
     return hash;
-}
-
-/* What the engine answers, whatever the exclusions say. */
-static inline bool engine_matches(const struct filter *filter, struct filter_hash hash) {
-    uint8_t found;
-    filter->engine->lookup(filter, &hash, 1, &found);
-    return found;
 }
 
 /* Ends a create or a decode: gives the filter to the caller on FILTER_OK, else destroys it. */

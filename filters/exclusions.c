@@ -46,10 +46,10 @@ static bool make_room(struct filter_exclusions **set, struct filter_mem *mem) {
     return true;
 }
 
-bool exclusions_contain(struct filter_exclusions *set, uint64_t hash, struct filter_item item) {
-    if (!set) return false;
-    const struct exclusion *exclusion = *place_of(set, hash, item);
-    return exclusion && compare(exclusion, hash, item) == 0;
+struct exclusion *exclusions_find(struct filter_exclusions *set, uint64_t hash,
+                                  struct filter_item item) {
+    struct exclusion *exclusion = set ? *place_of(set, hash, item) : NULL;
+    return exclusion && compare(exclusion, hash, item) == 0 ? exclusion : NULL;
 }
 
 enum filter_status exclusions_add(struct filter_exclusions **set, struct filter_mem *mem,
@@ -107,7 +107,7 @@ size_t exclusions_memory(const struct filter_exclusions *set) {
     return table_size(set->bucket_count) + set->count * sizeof(struct exclusion) + set->item_bytes;
 }
 
-bool exclusions_supported(const struct filter *filter) {
+bool filter_can_exclude(const struct filter *filter) {
     return filter->engine->kind == FILTER_BLOOM && filter->engine->layout == FILTER_NATIVE;
 }
 
@@ -122,7 +122,7 @@ void exclusions_encode(const struct filter *filter, struct encoder *header) {
 
 enum filter_status exclusions_decode(struct filter *filter, struct decoder *header) {
     uint64_t count = decode_varint(header);
-    if (count > (exclusions_supported(filter) ? FILTER_MAX_EXCLUSIONS : 0)) return FILTER_BAD_DATA;
+    if (count > (filter_can_exclude(filter) ? FILTER_MAX_EXCLUSIONS : 0)) return FILTER_BAD_DATA;
     for (; count > 0; count--) {
         struct filter_item item = {.len = decode_varint(header)};
         item.data = (const char *)decode_bytes(header, item.len);

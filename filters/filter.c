@@ -1,8 +1,9 @@
 /* A filter's life and its operations on items: hands batches to the engine, applies exclusions
  * and records effects. */
+#include "filters/bloom/window.h"
 #include "filters/chunk_state.h"
 #include "filters/exclusions.h"
-#include "filters/replay.h"
+#include "filters/journalling.h"
 #include "filters/support/prefetch.h"
 
 /* A full window looks for lapsed exclusions at most this often, since it must try them all. */
@@ -24,6 +25,7 @@ enum filter_status filter_create(const struct filter_params *params, struct filt
 void filter_destroy(struct filter *filter) {
     if (!filter) return;
     exclusions_release(&filter->exclusions, filter->mem);
+    exclusions_release(&filter->suspects, filter->mem);
     transfer_release(filter);
     filter->engine->destroy(filter);
 }
@@ -33,22 +35,41 @@ uint64_t filter_planned_size(const struct filter_params *params) {
     return engine ? engine->planned_size(params) : 0;
 }
 
-size_t filter_lookup(struct filter *filter, const struct filter_item *items, size_t count,
-                     uint8_t *found) {
-    uint64_t earlier_hits = filter->hits;
+/* What the bits answer, whatever the exclusions say. */
+static void match(const struct filter *filter, struct filter_time now,
+                  const struct filter_hash *hashes, size_t count, uint8_t *found) {
+    if (is_window(filter))
+        window_lookup(filter, window_age(filter, now), hashes, count, found);
+    else
+        filter->engine->lookup(filter, hashes, count, found);
+}
+
+static bool matches(const struct filter *filter, struct filter_time now, struct filter_hash hash) {
+    uint8_t found;
+    match(filter, now, &hash, 1, &found);
+    return found;
+}
+
+size_t filter_lookup(const struct filter *filter, struct filter_time now,
+                     const struct filter_item *items, size_t count, uint8_t *found) {
     struct filter_hash hashes[FILTER_BATCH];
+    size_t hits = 0;
     for (size_t done = 0, size; done < count; done += size, items += size, found += size) {
         size = engine_batch_size(count, done);
         filter->engine->hash(filter, items, size, hashes);
-        filter->engine->lookup(filter, hashes, size, found);
+        match(filter, now, hashes, size, found);
         for (size_t i = 0; filter->exclusions && i < size; i++)
             found[i] = found[i] && !exclusions_contain(filter->exclusions, hashes[i].low, items[i]);
-        uint8_t hits = 0;
-        for (size_t i = 0; i < size; i++) hits += found[i];
-        filter->hits += hits;
+        uint8_t batch_hits = 0; /* One byte, so that the sum is vectorised. */
+        for (size_t i = 0; i < size; i++) batch_hits += found[i];
+        hits += batch_hits;
     }
-    filter->lookups += count;
-    return filter->hits - earlier_hits;
+    return hits;
+}
+
+void filter_count_lookups(struct filter *filter, size_t lookups, size_t hits) {
+    filter->lookups += lookups;
+    filter->hits += hits;
 }
 
 void filter_prefetch_header(const struct filter *filter) {
@@ -76,7 +97,9 @@ void filter_insert(struct filter *filter, const struct filter_item *items, size_
         filter->engine->hash(filter, items, size, hashes);
         filter->engine->insert(filter, hashes, size, only_absent, outcomes);
         effect_record_inserts(journal, filter, hashes, outcomes, size);
-        for (size_t i = 0; filter->engine->clock && i < size; i++)
+        for (size_t i = 0; filter->suspects && i < size; i++)
+            exclusions_remove(&filter->suspects, filter->mem, hashes[i].low, items[i]);
+        for (size_t i = 0; is_window(filter) && i < size; i++)
             if (outcomes[i] == ENGINE_ITEM_REFRESHED) outcomes[i] = FILTER_ITEM_PRESENT;
         for (size_t i = 0; filter->exclusions && i < size; i++)
             if (outcomes[i] <= FILTER_ITEM_ADDED &&
@@ -118,6 +141,7 @@ enum filter_status filter_clear(struct filter *filter, struct filter_journal *jo
     enum filter_status status = filter->engine->clear(filter);
     if (status != FILTER_OK) return status;
     exclusions_release(&filter->exclusions, filter->mem);
+    exclusions_release(&filter->suspects, filter->mem);
     filter->lookups = filter->hits = 0;
     filter->incomplete = false;
     filter->generation++;
@@ -125,36 +149,75 @@ enum filter_status filter_clear(struct filter *filter, struct filter_journal *jo
     return FILTER_OK;
 }
 
+enum filter_status filter_suspect(struct filter *filter, struct filter_item item, uint64_t serial) {
+    if (!filter_can_exclude(filter)) return FILTER_UNSUPPORTED;
+    if (item.len > FILTER_MAX_EXCLUDED_BYTES) return FILTER_FULL;
+    uint64_t hash = engine_hash(filter, item).low;
+    if (exclusions_contain(filter->suspects, hash, item)) return FILTER_OK;
+    enum filter_status status = exclusions_add(&filter->suspects, filter->mem, hash, item);
+    if (status == FILTER_FULL) { /* Mostly of true members, whom nobody will come back for. */
+        exclusions_release(&filter->suspects, filter->mem);
+        status = exclusions_add(&filter->suspects, filter->mem, hash, item);
+    }
+    if (status == FILTER_OK) exclusions_find(filter->suspects, hash, item)->serial = serial;
+    return status;
+}
+
+bool filter_suspected_since(const struct filter *filter, struct filter_item item, uint64_t serial) {
+    const struct exclusion *suspect =
+        exclusions_find(filter->suspects, engine_hash(filter, item).low, item);
+    return suspect && suspect->serial <= serial;
+}
+
 /* A window forgets false positives too, and their exclusions would otherwise fill the list. */
-static void prune_exclusions(struct filter *filter, struct filter_journal *journal) {
-    if (!filter->exclusions || !filter->engine->clock) return;
-    int64_t now_ms = filter->engine->clock(filter);
-    if (now_ms - filter->exclusions->pruned_at < PRUNE_INTERVAL_MS) return;
-    filter->exclusions->pruned_at = now_ms;
+static void prune_exclusions(struct filter *filter, struct filter_time now,
+                             struct filter_journal *journal) {
+    if (!filter->exclusions || !is_window(filter)) return;
+    int64_t age = window_age(filter, now);
+    if (age - filter->exclusions->pruned_at < PRUNE_INTERVAL_MS) return;
+    filter->exclusions->pruned_at = age;
     for (struct exclusion *at = exclusions_next(filter->exclusions, NULL), *next; at; at = next) {
         next = exclusions_next(filter->exclusions, at);
-        if (!engine_matches(filter, engine_hash(filter, exclusion_item(at))))
+        if (!matches(filter, now, engine_hash(filter, exclusion_item(at))))
             readmit(filter, at->hash, exclusion_item(at), journal);
     }
 }
 
-enum filter_status filter_exclude(struct filter *filter, struct filter_item item, bool *excluded,
+enum filter_status filter_exclude(struct filter *filter, struct filter_time now,
+                                  struct filter_item item, bool *excluded,
                                   struct filter_journal *journal) {
     *excluded = false;
-    if (!exclusions_supported(filter)) return FILTER_UNSUPPORTED;
+    if (!filter_can_exclude(filter)) return FILTER_UNSUPPORTED;
     struct filter_hash hash = engine_hash(filter, item);
-    if (!engine_matches(filter, hash) || exclusions_contain(filter->exclusions, hash.low, item))
+    if (!matches(filter, now, hash) || exclusions_contain(filter->exclusions, hash.low, item))
         return FILTER_OK;
     enum filter_status status = exclusions_add(&filter->exclusions, filter->mem, hash.low, item);
     if (status == FILTER_FULL) {
-        prune_exclusions(filter, journal);
+        prune_exclusions(filter, now, journal);
         status = exclusions_add(&filter->exclusions, filter->mem, hash.low, item);
     }
     *excluded = status == FILTER_OK;
-    if (*excluded) effect_record(journal, EFFECT_EXCLUDE, item.data, item.len);
-    return status;
+    if (!*excluded) return status;
+    effect_record(journal, EFFECT_EXCLUDE, item.data, item.len);
+    exclusions_remove(&filter->suspects, filter->mem, hash.low, item);
+    return FILTER_OK;
 }
 
-void filter_advance(struct filter *filter, int64_t now_ms) {
-    if (filter->engine->advance) filter->engine->advance(filter, now_ms);
+struct filter_time filter_now(const struct filter *filter) {
+    return is_window(filter) ? filter_uptime() : FILTER_NO_TIME;
+}
+
+void filter_date_inserts(struct filter *filter, struct filter_time now,
+                         struct filter_journal *journal) {
+    if (!is_window(filter)) return;
+    int64_t age = window_age(filter, now);
+    struct window_tie tie = {now.clock, age - now.ms};
+    if (now.clock != window_tie(filter).clock && window_set_tie(filter, tie, age))
+        effect_record(journal, EFFECT_TIE, (int64_t[]){(int64_t)tie.clock, tie.offset, age},
+                      3 * sizeof(int64_t));
+    window_date_inserts(filter, age, false);
+}
+
+void filter_note_arrival(struct filter *filter, struct filter_time now) {
+    if (is_window(filter)) window_note_arrival(filter, now);
 }

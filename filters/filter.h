@@ -1,8 +1,9 @@
 /* filters/filter.h: every kind and layout of filter, behind one interface.
  *
- * No I/O, globals, clock or locks: the caller serialises access to a filter. Items are arbitrary
- * bytes, borrowed for the call. Equal parameters and equal calls give equal state on every CPU.
- * A call that fails leaves the filter as it was, unless it says otherwise. */
+ * No I/O, globals or locks, and no clock but in filter_now: the caller serialises access to a
+ * filter. Items are arbitrary bytes, borrowed for the call. Equal parameters and equal calls give
+ * equal state on every CPU. A call that fails leaves the filter as it was, unless it says
+ * otherwise. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +12,7 @@
 
 #include "filters/support/mem.h"
 #include "filters/support/region.h"
+#include "filters/support/uptime.h"
 
 struct filter;
 
@@ -78,9 +80,12 @@ void filter_destroy(struct filter *filter); /* Accepts NULL. */
 /* The size that a new filter would report, without making it; 0 for bad parameters. */
 uint64_t filter_planned_size(const struct filter_params *params);
 
-/* Sets found[i] to 0 or 1. Cache misses overlap within a call, so pass many items at once. */
-size_t filter_lookup(struct filter *filter, const struct filter_item *items, size_t count,
-                     uint8_t *found);
+/* Sets found[i] to 0 or 1, and returns how many are 1. It writes nothing to the filter. Cache
+ * misses overlap within a call, so pass many items at once. */
+size_t filter_lookup(const struct filter *filter, struct filter_time now,
+                     const struct filter_item *items, size_t count, uint8_t *found);
+/* Adds to the totals that filter_info reports. */
+void filter_count_lookups(struct filter *filter, size_t lookups, size_t hits);
 /* Starts fetching what a lookup of `item` will read. Only a hint. */
 void filter_prefetch(const struct filter *filter, struct filter_item item);
 /* A hint for an earlier step: starts fetching what filter_prefetch reads. */
@@ -107,9 +112,19 @@ void filter_set_incomplete(struct filter *filter, bool incomplete, struct filter
 /* Back to the state just after filter_create, which is not incomplete. */
 enum filter_status filter_clear(struct filter *filter, struct filter_journal *journal);
 
-/* Native Bloom filters: `item` answers "absent" until it is inserted again. *excluded is false
- * if it already did. FILTER_FULL when the list is at its bound. */
-enum filter_status filter_exclude(struct filter *filter, struct filter_item item, bool *excluded,
+/* Native Bloom filters can hide a false positive. Whoever does so has looked for the item in the
+ * true set, and an add may overtake that answer. So the item is made a suspect first, any insert of
+ * it ends the suspicion, and it may be excluded only if it has been a suspect ever since.
+ *
+ * `serial` grows with each call. Suspects are not stored or journalled, and may all be dropped at
+ * any time, which only keeps a false positive. */
+enum filter_status filter_suspect(struct filter *filter, struct filter_item item, uint64_t serial);
+bool filter_suspected_since(const struct filter *filter, struct filter_item item, uint64_t serial);
+bool filter_can_exclude(const struct filter *filter);
+/* Makes `item` answer "absent" until it is inserted again, whether or not it is a suspect.
+ * *excluded is false if it already did. FILTER_FULL when the list is at its bound. */
+enum filter_status filter_exclude(struct filter *filter, struct filter_time now,
+                                  struct filter_item item, bool *excluded,
                                   struct filter_journal *journal);
 
 /* Makes `dest` the union of itself and the sources, which may repeat or include it. Journals
@@ -118,10 +133,15 @@ enum filter_status filter_exclude(struct filter *filter, struct filter_item item
 enum filter_status filter_merge(struct filter *dest, const struct filter *const *sources,
                                 size_t count, bool force, const char **reason);
 
-/* Tells a sliding window the Unix time, before a lookup or an insert; other filters ignore it.
- * Its clock never goes back. Cannot fail and needs no effect, since an insert's effect carries
- * the clock. */
-void filter_advance(struct filter *filter, int64_t now_ms);
+/* Only a sliding window heeds the time; filters/bloom/window.h says how. Given FILTER_NO_TIME, it
+ * answers as at its latest change. This reads filter_uptime if the filter needs it. */
+struct filter_time filter_now(const struct filter *filter);
+/* Call it before inserting: it gives the inserts that follow their time. */
+void filter_date_inserts(struct filter *filter, struct filter_time now,
+                         struct filter_journal *journal);
+/* Call it after loading a filter or replaying into it. Until then, a window that was last changed
+ * by another clock forgets nothing. */
+void filter_note_arrival(struct filter *filter, struct filter_time now);
 
 /* FILTER_BAD_DATA or FILTER_NO_MEMORY may leave part of the effect applied. */
 enum filter_status filter_replay(struct filter *filter, const uint8_t *effect, size_t size);
@@ -151,10 +171,11 @@ struct filter_health {
 
 enum filter_kind filter_kind(const struct filter *filter);
 enum filter_layout filter_layout(const struct filter *filter);
-/* These three take time in proportion to the layers, never to the bytes. */
-struct filter_info filter_info(const struct filter *filter);
+/* These take time in proportion to the layers, never to the bytes. */
+struct filter_info filter_info_at(const struct filter *filter, struct filter_time now);
+struct filter_info filter_info(const struct filter *filter); /* With FILTER_NO_TIME. */
 struct filter_layer_info filter_layer_info(const struct filter *filter, size_t layer);
-struct filter_health filter_health(const struct filter *filter);
+struct filter_health filter_health(const struct filter *filter, struct filter_time now);
 
 /* A filter's whole state is a small, versioned header and its regions. */
 size_t filter_header_size(const struct filter *filter);

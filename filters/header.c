@@ -1,9 +1,10 @@
 /* A filter's state as a header and regions, and copying by way of them. */
+#include "filters/bloom/window.h"
 #include "filters/chunk_state.h"
 #include "filters/exclusions.h"
 
 enum { HEADER_VERSION = 1, PAGE = 4096 };
-enum { FLAG_LOADING = 1, FLAG_INCOMPLETE = 2, ALL_FLAGS = 3 };
+enum { FLAG_LOADING = 1, FLAG_INCOMPLETE = 2, FLAG_TIED = 4, ALL_FLAGS = 7 };
 
 static size_t encode_header(const struct filter *filter, uint8_t *out) {
     struct encoder header = {out, 0};
@@ -12,7 +13,14 @@ static size_t encode_header(const struct filter *filter, uint8_t *out) {
     filter->engine->encode(filter, &header);
     exclusions_encode(filter, &header);
     bool loading = filter_is_loading(filter);
-    encode_uint(&header, loading * FLAG_LOADING | filter->incomplete * FLAG_INCOMPLETE, 1);
+    bool tied = is_window(filter) && window_tie(filter).clock != 0;
+    encode_uint(&header,
+                loading * FLAG_LOADING | filter->incomplete * FLAG_INCOMPLETE | tied * FLAG_TIED,
+                1);
+    if (tied) {
+        encode_uint(&header, window_tie(filter).clock, 8);
+        encode_uint(&header, (uint64_t)window_tie(filter).offset, 8);
+    }
     if (loading) transfer_encode(filter, &header);
     return header.size;
 }
@@ -33,6 +41,12 @@ struct region *filter_region(struct filter *filter, size_t index) {
     return filter->engine->region(filter, index);
 }
 
+static bool decode_tie(struct filter *filter, struct decoder *fields) {
+    struct window_tie tie = {.clock = decode_uint(fields, 8)};
+    tie.offset = (int64_t)decode_uint(fields, 8);
+    return is_window(filter) && window_set_tie(filter, tie, window_age(filter, FILTER_NO_TIME));
+}
+
 enum filter_status filter_header_read(const uint8_t *header, size_t size, struct filter_mem *mem,
                                       struct filter **out) {
     *out = NULL;
@@ -47,6 +61,7 @@ enum filter_status filter_header_read(const uint8_t *header, size_t size, struct
     uint64_t flags = decode_uint(&fields, 1);
     fields.failed |= flags > ALL_FLAGS;
     filter->incomplete = flags & FLAG_INCOMPLETE;
+    if (flags & FLAG_TIED && !decode_tie(filter, &fields)) fields.failed = true;
     if (status == FILTER_OK && flags & FLAG_LOADING) status = transfer_decode(filter, &fields);
     if (status == FILTER_OK && (fields.failed || fields.left > 0)) status = FILTER_BAD_DATA;
     return engine_hand_over(filter, status, out);
@@ -80,5 +95,6 @@ enum filter_status filter_copy(const struct filter *filter, struct filter **out)
     if (status != FILTER_OK) return status;
     for (size_t i = 0; i < filter_region_count(filter); i++)
         fill_zeroed(filter_region(copy, i), filter_region((struct filter *)filter, i));
+    if (is_window(filter)) window_copy_arrival(copy, filter);
     return engine_hand_over(copy, filter_seal(copy), out);
 }

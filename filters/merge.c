@@ -1,11 +1,12 @@
 /* What a merge needs whatever the engine: distinct sources of one layout, and safe exclusions. */
+#include "filters/bloom/window.h"
 #include "filters/exclusions.h"
 #include "filters/hash.h"
 
 static const char *why_unsupported(const struct filter *filter) {
     if (filter_is_loading(filter)) return "a partly loaded filter cannot be merged";
     if (filter->engine->merge) return NULL;
-    if (filter->engine->clock) return "sliding windows cannot be merged";
+    if (is_window(filter)) return "sliding windows cannot be merged";
     if (filter->engine->kind != FILTER_BLOOM) return "only Bloom filters can be merged";
     return "filters in RedisBloom's layout cannot be merged";
 }
@@ -25,30 +26,53 @@ static size_t list_parts(const struct filter **parts, const struct filter **seen
     return listed;
 }
 
+/* Each exclusion is looked up in every part, so only this many are tried, which keeps a merge
+ * linear in its parts. Dropping the rest only brings back false positives. */
+enum { MOST_CANDIDATES = 2 * FILTER_MAX_EXCLUSIONS };
+
+struct candidates {
+    size_t count;
+    struct filter_item items[FILTER_BATCH];
+};
+
 /* A part that answers "present" may really hold the item, so hiding it would be unsafe. */
-static bool absent_from_all(const struct filter **parts, size_t count, struct filter_item item) {
-    for (size_t i = 0; i < count; i++) {
-        struct filter_hash hash = engine_hash(parts[i], item);
-        if (!exclusions_contain(parts[i]->exclusions, hash.low, item) &&
-            engine_matches(parts[i], hash))
+static void drop_present(struct candidates *batch, const struct filter *part) {
+    uint8_t found[FILTER_BATCH];
+    filter_lookup(part, FILTER_NO_TIME, batch->items, batch->count, found);
+    size_t kept = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        if (!found[i]) batch->items[kept++] = batch->items[i];
+    batch->count = kept;
+}
+
+/* Empties the batch. False without memory. */
+static bool keep_absent(struct filter_exclusions **kept, struct candidates *batch,
+                        const struct filter **parts, size_t count) {
+    for (size_t i = 0; i < count && batch->count > 0; i++) drop_present(batch, parts[i]);
+    for (size_t i = 0; i < batch->count; i++) {
+        struct filter_item item = batch->items[i];
+        if (exclusions_add(kept, parts[0]->mem, engine_hash(parts[0], item).low, item) ==
+            FILTER_NO_MEMORY)
             return false;
     }
+    batch->count = 0;
     return true;
 }
 
-/* Those that do not fit the bound are dropped, which only brings back a false positive. */
-static bool keep_safe_exclusions(struct filter_exclusions **kept, struct filter_mem *mem,
-                                 const struct filter *from, const struct filter **parts,
+static bool keep_safe_exclusions(struct filter_exclusions **kept, const struct filter **parts,
                                  size_t count) {
-    const struct filter_exclusions *set = from->exclusions;
-    for (struct exclusion *at = exclusions_next(set, NULL); at; at = exclusions_next(set, at)) {
-        if (*kept && (*kept)->count == FILTER_MAX_EXCLUSIONS) break;
-        struct filter_item item = exclusion_item(at);
-        if (!exclusions_contain(*kept, at->hash, item) && absent_from_all(parts, count, item) &&
-            exclusions_add(kept, mem, at->hash, item) == FILTER_NO_MEMORY)
-            return false;
+    struct candidates batch = {0};
+    size_t left = MOST_CANDIDATES;
+    for (size_t i = 0; i < count; i++) {
+        const struct filter_exclusions *set = parts[i]->exclusions;
+        for (struct exclusion *at = exclusions_next(set, NULL); at && left > 0;
+             at = exclusions_next(set, at), left--) {
+            batch.items[batch.count++] = exclusion_item(at);
+            if (batch.count == FILTER_BATCH && !keep_absent(kept, &batch, parts, count))
+                return false;
+        }
     }
-    return true;
+    return keep_absent(kept, &batch, parts, count);
 }
 
 enum filter_status filter_merge(struct filter *dest, const struct filter *const *sources,
@@ -62,15 +86,14 @@ enum filter_status filter_merge(struct filter *dest, const struct filter *const 
     const struct filter **parts = mem->allocate(mem, scratch_size);
     size_t part_count = parts ? list_parts(parts, parts + room, 2 * room, dest, sources, count) : 0;
     struct filter_exclusions *kept = NULL;
-    bool ready = parts != NULL;
-    for (size_t i = 0; ready && i < part_count; i++)
-        ready = keep_safe_exclusions(&kept, mem, parts[i], parts, part_count);
+    bool ready = parts && keep_safe_exclusions(&kept, parts, part_count);
 
     enum filter_status status =
         ready ? dest->engine->merge(dest, parts + 1, part_count - 1, force, reason)
               : FILTER_NO_MEMORY;
     if (status == FILTER_OK) {
         exclusions_release(&dest->exclusions, mem);
+        exclusions_release(&dest->suspects, mem);
         dest->exclusions = kept;
         dest->generation++;
         for (size_t i = 1; i < part_count; i++) dest->incomplete |= parts[i]->incomplete;

@@ -1,45 +1,8 @@
-#include "filters/replay.h"
-
+/* Applies the effects that journalling.c records. They are untrusted. */
+#include "filters/bloom/window.h"
 #include "filters/chunk_state.h"
 #include "filters/exclusions.h"
-
-enum { CLOCK_SIZE = 8 };
-
-void effect_record(struct filter_journal *journal, enum effect_type type, const void *payload,
-                   size_t size) {
-    struct encoder effect = {journal ? journal->reserve(journal, 1 + size) : NULL, 0};
-    if (!effect.out) return;
-    encode_uint(&effect, type, 1);
-    encode_bytes(&effect, payload, size);
-    journal->commit(journal, effect.size, 1);
-}
-
-/* Without a branch: a hash that changed nothing is overwritten by the next. */
-static inline size_t pack_changes(uint8_t *out, const struct filter_hash *hashes,
-                                  const uint8_t *outcomes, size_t count, size_t hash_size) {
-    const unsigned changing = 1U << FILTER_ITEM_ADDED | 1U << ENGINE_ITEM_REFRESHED;
-    size_t changes = 0;
-    for (size_t i = 0; i < count; i++) {
-        memcpy(out + changes * hash_size, &hashes[i], hash_size);
-        changes += changing >> outcomes[i] & 1;
-    }
-    return changes;
-}
-
-void effect_record_inserts(struct filter_journal *journal, const struct filter *filter,
-                           const struct filter_hash *hashes, const uint8_t *outcomes,
-                           size_t count) {
-    if (!journal) return;
-    size_t hash_size = filter->hash_size;
-    struct encoder effect = {journal->reserve(journal, 1 + CLOCK_SIZE + count * hash_size), 0};
-    if (!effect.out) return;
-    encode_uint(&effect, filter->engine->clock ? EFFECT_INSERT_AT : EFFECT_INSERT, 1);
-    if (filter->engine->clock) encode_uint(&effect, filter->engine->clock(filter), CLOCK_SIZE);
-    uint8_t *out = effect.out + effect.size;
-    size_t changes = hash_size == 8 ? pack_changes(out, hashes, outcomes, count, 8)
-                                    : pack_changes(out, hashes, outcomes, count, 16);
-    if (changes > 0) journal->commit(journal, effect.size + changes * hash_size, changes);
-}
+#include "filters/journalling.h"
 
 static struct filter_hash decode_hash(const struct filter *filter, struct decoder *effect) {
     struct filter_hash hash = {decode_uint(effect, 8), 0};
@@ -49,10 +12,9 @@ static struct filter_hash decode_hash(const struct filter *filter, struct decode
 
 static enum filter_status replay_inserts(struct filter *filter, struct decoder *effect) {
     const struct filter_engine *engine = filter->engine;
-    int64_t time_ms = engine->clock ? (int64_t)decode_uint(effect, CLOCK_SIZE) : 0;
-    if (effect->failed || time_ms < 0 || effect->left % filter->hash_size != 0)
-        return FILTER_BAD_DATA;
-    if (engine->clock) engine->backdate(filter, time_ms);
+    int64_t age = is_window(filter) ? (int64_t)decode_uint(effect, EFFECT_AGE_SIZE) : 0;
+    if (effect->failed || age < 0 || effect->left % filter->hash_size != 0) return FILTER_BAD_DATA;
+    if (is_window(filter)) window_date_inserts(filter, age, true);
     while (effect->left > 0) {
         struct filter_hash hashes[FILTER_BATCH];
         uint8_t outcomes[FILTER_BATCH];
@@ -75,7 +37,7 @@ static enum filter_status replay_remove(struct filter *filter, struct decoder *e
 
 static enum filter_status replay_exclusion(struct filter *filter, const struct decoder *effect,
                                            bool excluded) {
-    if (!exclusions_supported(filter)) return FILTER_BAD_DATA;
+    if (!filter_can_exclude(filter)) return FILTER_BAD_DATA;
     struct filter_item item = {(const char *)effect->at, effect->left};
     uint64_t hash = engine_hash(filter, item).low;
     if (!excluded) {
@@ -92,17 +54,27 @@ static enum filter_status replay_mark(struct filter *filter, const struct decode
     return FILTER_OK;
 }
 
+static enum filter_status replay_tie(struct filter *filter, struct decoder *effect) {
+    struct window_tie tie = {.clock = decode_uint(effect, 8)};
+    tie.offset = (int64_t)decode_uint(effect, 8);
+    int64_t age = (int64_t)decode_uint(effect, EFFECT_AGE_SIZE);
+    bool sound = !effect->failed && effect->left == 0 && is_window(filter);
+    return sound && window_set_tie(filter, tie, age) ? FILTER_OK : FILTER_BAD_DATA;
+}
+
 enum filter_status filter_replay(struct filter *filter, const uint8_t *effect, size_t size) {
     struct decoder rest = {effect, size, false};
     uint64_t type = decode_uint(&rest, 1);
     if (type == TRANSFER_EFFECT) return transfer_replay(filter, &rest);
     if (type == EFFECT_INCOMPLETE) return replay_mark(filter, &rest);
     if (filter_is_loading(filter)) return FILTER_BAD_DATA;
+    exclusions_release(&filter->suspects, filter->mem); /* An effect names no item. */
     switch (type) {
     case EFFECT_INSERT:
     case EFFECT_INSERT_AT:
-        if ((type == EFFECT_INSERT_AT) != (filter->engine->clock != NULL)) return FILTER_BAD_DATA;
+        if ((type == EFFECT_INSERT_AT) != is_window(filter)) return FILTER_BAD_DATA;
         return replay_inserts(filter, &rest);
+    case EFFECT_TIE: return replay_tie(filter, &rest);
     case EFFECT_REMOVE: return replay_remove(filter, &rest);
     case EFFECT_COMPACT:
         if (!filter->engine->compact || rest.left > 0) return FILTER_BAD_DATA;

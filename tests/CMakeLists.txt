@@ -31,6 +31,7 @@ endif()
 bloomery_module(test_support unit/support service)
 bloomery_tests(unit unit test_support)
 bloomery_tests(integration integration PkgConfig::HIREDIS)
+add_library(wrong_clock MODULE integration/wrong_clock.c)
 
 find_program(PYTHON python3 REQUIRED)
 file(GLOB suites CONFIGURE_DEPENDS integration/test_*.py)

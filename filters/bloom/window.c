@@ -1,16 +1,24 @@
 /* The sliding-window engine: a ring of chains, one for each slice of time.
  *
  * Time is cut into periods of window / slices. An add goes to the current period's chain, and a
- * lookup asks that and the `slices` before it. A burst can put a whole window's items into one
- * period, so each chain is sized for all of them, at an equal share of the error rate.
+ * lookup asks that and the `slices` before it. Each chain has an equal share of the error rate. It
+ * starts with room for its share of a steady flow, and grows like any chain in a burst.
  *
- * Passing time only moves the clock. A lapsed chain is wiped by the first add that needs its place
- * in the ring, so that the bits depend on the journalled adds alone. */
+ * A lapsed chain is wiped by the first add that needs its place in the ring, so that the bits
+ * depend on the journalled adds alone. */
+#include "filters/bloom/window.h"
+
+#include <math.h>
+
 #include "filters/bloom/chain.h"
 
 enum { DEFAULT_SLICES = 8 };
-/* Two million years: keeps time * slices within 64 bits. */
-#define LATEST_TIME ((int64_t)1 << 56)
+/* Two million years: keeps age * slices within 64 bits. */
+#define GREATEST_AGE ((int64_t)1 << 56)
+/* A chain that grows triples in size, so it starts with room for a flow that is a little uneven,
+ * and for this many standard deviations of a random one. */
+#define SPARE_SHARE 0.2
+#define SPARE_DEVIATIONS 2
 
 struct slice {
     uint64_t period;
@@ -22,10 +30,13 @@ struct window {
     struct filter base;
     struct growth growth;
     uint64_t window_ms;
-    int64_t clock;
-    uint64_t period;        /* The clock's. */
-    uint64_t insert_period; /* The same, except while replaying behind the clock. */
-    uint32_t ring_size;     /* One more than the slices. */
+    int64_t age;     /* At the latest change. No slice is from a later period. */
+    uint64_t period; /* That age's. */
+    struct window_tie tie;
+    /* These two are not stored. */
+    struct filter_time arrival; /* Of the latest change, if it was made by another clock. */
+    int64_t insert_age;
+    uint32_t ring_size; /* One more than the slices. */
     struct slice ring[];
 };
 
@@ -46,8 +57,8 @@ static struct chain_rules rules_of(const struct window *window) {
     return rules_for(&window->growth, window->ring_size, window->base.mem);
 }
 
-static uint64_t period_at(const struct window *window, int64_t time_ms) {
-    return (uint64_t)time_ms * (window->ring_size - 1) / window->window_ms;
+static uint64_t period_at(const struct window *window, int64_t age) {
+    return (uint64_t)age * (window->ring_size - 1) / window->window_ms;
 }
 
 static bool is_live(const struct window *window, const struct slice *slice, uint64_t period) {
@@ -67,6 +78,15 @@ static size_t place_before(const struct window *window, size_t place) {
 static size_t ring_size_for(const struct filter_params *params, struct growth *growth) {
     if (!growth_from_params(params, growth) || params->slices > FILTER_MAX_SLICES) return 0;
     return (params->slices > 0 ? params->slices : DEFAULT_SLICES) + 1;
+}
+
+static struct bloom_layer plan_first_layer(const struct growth *growth, size_t ring_size) {
+    struct growth first = *growth;
+    double share = (double)growth->capacity / (double)(ring_size - 1);
+    double roomy = share * (1 + SPARE_SHARE) + SPARE_DEVIATIONS * sqrt(share) + 1;
+    if (growth_allowed(growth) && roomy < (double)growth->capacity)
+        first.capacity = (uint64_t)roomy;
+    return chain_plan(rules_for(&first, ring_size, NULL));
 }
 
 static struct window *allocate(const struct growth *growth, uint64_t window_ms, size_t ring_size,
@@ -96,7 +116,7 @@ static enum filter_status create(const struct filter_params *params, struct filt
     if (ring_size == 0) return FILTER_BAD_PARAMS;
     struct window *window = allocate(&growth, params->window_ms, ring_size, mem);
     if (!window) return FILTER_NO_MEMORY;
-    struct bloom_layer plan = chain_plan(rules_of(window));
+    struct bloom_layer plan = plan_first_layer(&growth, ring_size);
     bool made = true;
     for (size_t i = 0; made && i < ring_size; i++)
         made = chain_append(&window->ring[i].chain, &plan, mem);
@@ -107,7 +127,7 @@ static uint64_t planned_size(const struct filter_params *params) {
     struct growth growth;
     size_t ring_size = ring_size_for(params, &growth);
     if (ring_size == 0) return 0;
-    uint64_t lines = chain_plan(rules_for(&growth, ring_size, NULL)).shape.lines;
+    uint64_t lines = plan_first_layer(&growth, ring_size).shape.lines;
     return lines < LINE_MAX_COUNT ? struct_size(ring_size) + ring_size * lines * LINE_SIZE : 0;
 }
 
@@ -120,9 +140,9 @@ static void reuse(struct window *window, struct slice *slice, uint64_t period) {
 
 /* Also gives back what a burst added to any slice that has lapsed since. */
 static void begin_period(struct window *window, struct slice *slice) {
-    reuse(window, slice, window->insert_period);
+    reuse(window, slice, window->period);
     for (struct slice *other = window->ring; other < window->ring + window->ring_size; other++)
-        if (other->chain.count > 1 && !is_live(window, other, window->insert_period))
+        if (other->chain.count > 1 && !is_live(window, other, window->period))
             reuse(window, other, other->period);
 }
 
@@ -132,34 +152,74 @@ static enum filter_status clear(struct filter *filter) {
     return FILTER_OK;
 }
 
-static void advance(struct filter *filter, int64_t now_ms) {
+int64_t window_age(const struct filter *filter, struct filter_time now) {
+    const struct window *window = window_of(filter);
+    int64_t age = window->age;
+    if (now.clock == 0) return age;
+    if (now.clock == window->tie.clock)
+        age = now.ms + window->tie.offset;
+    else if (now.clock == window->arrival.clock)
+        age += now.ms - window->arrival.ms;
+    return age < window->age ? window->age : age < GREATEST_AGE ? age : GREATEST_AGE;
+}
+
+void window_note_arrival(struct filter *filter, struct filter_time now) {
     struct window *window = (struct window *)filter;
-    if (now_ms > window->clock) {
-        window->clock = now_ms < LATEST_TIME ? now_ms : LATEST_TIME;
-        uint64_t period = period_at(window, window->clock);
-        /* A dump may have passed the chain that a lapsing slice's items were renewed into. */
-        for (size_t i = 0; period > window->period && i < window->ring_size; i++) {
-            const struct slice *slice = &window->ring[i];
-            if (has_items(window, slice, window->period) && !is_live(window, slice, period))
-                filter->generation++;
-        }
-        window->period = period;
+    if (window->arrival.clock != now.clock) window->arrival = now;
+}
+
+void window_copy_arrival(struct filter *copy, const struct filter *filter) {
+    ((struct window *)copy)->arrival = window_of(filter)->arrival;
+}
+
+static void move_to(struct window *window, int64_t age) {
+    uint64_t period = period_at(window, age);
+    /* A dump may have passed the chain that a lapsing slice's items were renewed into. */
+    for (size_t i = 0; period > window->period && i < window->ring_size; i++) {
+        const struct slice *slice = &window->ring[i];
+        if (has_items(window, slice, window->period) && !is_live(window, slice, period))
+            window->base.generation++;
     }
-    window->insert_period = window->period;
+    window->age = age;
+    window->period = period;
 }
 
-static void backdate(struct filter *filter, int64_t time_ms) {
+/* The stored age may go back, since a version 1 header can be ahead of its log, but never to
+ * before a slice's period. */
+static int64_t usable_age(const struct window *window, int64_t age) {
+    if (age >= window->age) return age < GREATEST_AGE ? age : GREATEST_AGE;
+    for (size_t i = 0; i < window->ring_size; i++)
+        if (window->ring[i].period > period_at(window, age)) return window->age;
+    return age;
+}
+
+struct window_tie window_tie(const struct filter *filter) {
+    return window_of(filter)->tie;
+}
+
+bool window_set_tie(struct filter *filter, struct window_tie tie, int64_t age) {
+    if (tie.clock == 0 || age < 0 || tie.offset > GREATEST_AGE || tie.offset < -GREATEST_AGE)
+        return false;
     struct window *window = (struct window *)filter;
-    advance(filter, time_ms);
-    if (time_ms < window->clock) window->insert_period = period_at(window, time_ms);
+    window->tie = tie;
+    window_date_inserts(filter, age, true);
+    return true;
 }
 
-static int64_t clock_of(const struct filter *filter) {
-    return window_of(filter)->clock;
+void window_date_inserts(struct filter *filter, int64_t age, bool replayed) {
+    struct window *window = (struct window *)filter;
+    window->insert_age = usable_age(window, age);
+    if (!replayed) return;
+    move_to(window, window->insert_age);
+    window->arrival = FILTER_NO_TIME;
+}
+
+int64_t window_insert_age(const struct filter *filter) {
+    return window_of(filter)->insert_age;
 }
 
 static const struct chain *current_chain(const struct window *window) {
-    return &window->ring[window->insert_period % window->ring_size].chain;
+    return &window->ring[window->period % window->ring_size].chain;
 }
 
 static void hash(const struct filter *filter, const struct filter_item *items, size_t count,
@@ -176,16 +236,22 @@ static void prefetch(const struct filter *filter, const struct filter_hash *hash
     chain_prefetch(current_chain(window_of(filter)), hashes, count);
 }
 
-static void lookup(const struct filter *filter, const struct filter_hash *hashes, size_t count,
-                   uint8_t *found) {
+void window_lookup(const struct filter *filter, int64_t age, const struct filter_hash *hashes,
+                   size_t count, uint8_t *found) {
     const struct window *window = window_of(filter);
     struct pending pending;
     pending_begin(&pending, hashes, count);
     memset(found, 0, count);
-    size_t place = window->insert_period % window->ring_size;
-    for (size_t age = 0; age < window->ring_size; age++, place = place_before(window, place))
-        if (has_items(window, &window->ring[place], window->period))
+    uint64_t period = period_at(window, age);
+    size_t place = window->period % window->ring_size;
+    for (size_t i = 0; i < window->ring_size; i++, place = place_before(window, place))
+        if (has_items(window, &window->ring[place], period))
             chain_find(&window->ring[place].chain, &pending, found, 1);
+}
+
+static void lookup(const struct filter *filter, const struct filter_hash *hashes, size_t count,
+                   uint8_t *found) {
+    window_lookup(filter, window_of(filter)->age, hashes, count, found);
 }
 
 /* Of the items just added to the slice at `place`, those that an older one has are not new. */
@@ -194,10 +260,10 @@ static void find_renewals(struct window *window, size_t place, const struct filt
     struct pending pending = {.hashes = hashes};
     for (size_t i = 0; i < count; i++)
         if (outcomes[i] == FILTER_ITEM_ADDED) pending.positions[pending.count++] = i;
-    for (size_t age = 1; age < window->ring_size && pending.count > 0; age++) {
+    for (size_t i = 1; i < window->ring_size && pending.count > 0; i++) {
         place = place_before(window, place);
         struct slice *slice = &window->ring[place];
-        if (!has_items(window, slice, window->insert_period)) continue;
+        if (!has_items(window, slice, window->period)) continue;
         size_t before = pending.count;
         chain_find(&slice->chain, &pending, outcomes, ENGINE_ITEM_REFRESHED);
         slice->renewed += before - pending.count;
@@ -208,19 +274,25 @@ static void insert(struct filter *filter, const struct filter_hash *hashes, size
                    bool only_absent, uint8_t *outcomes) {
     (void)only_absent;
     struct window *window = (struct window *)filter;
-    size_t place = window->insert_period % window->ring_size;
+    /* The age moves only with a change, so that the journal tells replicas of it. The first add of
+     * a period always is one. */
+    if (period_at(window, window->insert_age) != window->period)
+        move_to(window, window->insert_age);
+    size_t place = window->period % window->ring_size;
     struct slice *slice = &window->ring[place];
     /* Lookups skip a slice that counts no items, so bits forged into one must not answer an add. */
-    if (slice->period < window->insert_period || slice->chain.layers[0].items == 0)
+    if (slice->period < window->period || slice->chain.layers[0].items == 0)
         begin_period(window, slice);
     size_t layers = slice->chain.count;
     chain_insert(&slice->chain, rules_of(window), hashes, count, outcomes);
     if (slice->chain.count > layers) filter->generation++; /* The list of regions has shifted. */
+    if (memchr(outcomes, FILTER_ITEM_ADDED, count)) window->age = window->insert_age;
     find_renewals(window, place, hashes, count, outcomes);
 }
 
-static struct filter_info info(const struct filter *filter) {
+struct filter_info window_info(const struct filter *filter, int64_t age) {
     const struct window *window = window_of(filter);
+    uint64_t period = period_at(window, age);
     struct filter_info info = {.params = growth_to_params(&window->growth),
                                .capacity = window->growth.capacity,
                                .memory = struct_size(window->ring_size)};
@@ -231,11 +303,15 @@ static struct filter_info info(const struct filter *filter) {
         struct chain_totals totals = chain_totals(&slice->chain);
         info.memory += totals.memory;
         info.layers += slice->chain.count;
-        if (is_live(window, slice, window->period) && totals.items > slice->renewed)
+        if (is_live(window, slice, period) && totals.items > slice->renewed)
             info.items += totals.items - slice->renewed;
     }
     info.size = info.memory;
     return info;
+}
+
+static struct filter_info info(const struct filter *filter) {
+    return window_info(filter, window_of(filter)->age);
 }
 
 /* Layers are numbered round the ring. Returns the place that has *layer, and renumbers that. */
@@ -254,13 +330,17 @@ static struct filter_layer_info layer_info(const struct filter *filter, size_t l
     return info;
 }
 
-static double estimated_rate(const struct filter *filter) {
+double window_estimated_rate(const struct filter *filter, int64_t age) {
     const struct window *window = window_of(filter);
     double rate = 0;
     for (size_t i = 0; i < window->ring_size; i++)
-        if (has_items(window, &window->ring[i], window->period))
+        if (has_items(window, &window->ring[i], period_at(window, age)))
             rate += (1 - rate) * chain_rate(&window->ring[i].chain);
     return rate;
+}
+
+static double estimated_rate(const struct filter *filter) {
+    return window_estimated_rate(filter, window_of(filter)->age);
 }
 
 static void encode(const struct filter *filter, struct encoder *header) {
@@ -268,7 +348,7 @@ static void encode(const struct filter *filter, struct encoder *header) {
     growth_encode(&window->growth, header);
     encode_varint(header, window->window_ms);
     encode_uint(header, window->ring_size - 1, 1);
-    encode_varint(header, window->clock);
+    encode_varint(header, window->age);
     for (size_t i = 0; i < window->ring_size; i++) {
         encode_varint(header, window->ring[i].period);
         encode_varint(header, window->ring[i].renewed);
@@ -296,18 +376,18 @@ static enum filter_status decode(struct decoder *header, struct filter_mem *mem,
     struct growth growth = growth_decode(header);
     uint64_t window_ms = decode_varint(header);
     uint64_t slices = decode_uint(header, 1);
-    uint64_t clock = decode_varint(header);
-    if (window_ms < 1 || slices < 1 || slices > FILTER_MAX_SLICES || clock > LATEST_TIME)
+    uint64_t age = decode_varint(header);
+    if (window_ms < 1 || slices < 1 || slices > FILTER_MAX_SLICES || age > GREATEST_AGE)
         return FILTER_BAD_DATA;
-    uint64_t period = clock * slices / window_ms;
+    uint64_t period = age * slices / window_ms;
     struct chain_rules rules = rules_for(&growth, slices + 1, mem);
     struct decoder trial = *header;
     if (decode_ring(NULL, slices + 1, period, &trial, rules) != FILTER_OK) return FILTER_BAD_DATA;
 
     struct window *window = allocate(&growth, window_ms, slices + 1, mem);
     if (!window) return FILTER_NO_MEMORY;
-    window->clock = (int64_t)clock;
-    window->period = window->insert_period = period;
+    window->age = window->insert_age = (int64_t)age;
+    window->period = period;
     return engine_hand_over(&window->base,
                             decode_ring(window->ring, slices + 1, period, header, rules), out);
 }
@@ -334,9 +414,6 @@ const struct filter_engine window_engine = {
     .prefetch = prefetch,
     .lookup = lookup,
     .insert = insert,
-    .advance = advance,
-    .backdate = backdate,
-    .clock = clock_of,
     .info = info,
     .layer_info = layer_info,
     .estimated_rate = estimated_rate,

@@ -1,7 +1,6 @@
 /* The public operations on a filter. */
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "filters/library/handle.h"
 
@@ -96,16 +95,9 @@ uint64_t bloomery_planned_size(const struct bloomery_options *options) {
     return filter_planned_size(&params);
 }
 
-/* A sliding window that was downloaded goes on by the clock, as it does in the server. */
-static struct filter *current(const struct bloomery_filter *handle) {
-    struct timespec now;
-    if (handle->is_window && timespec_get(&now, TIME_UTC))
-        filter_advance(handle->filter, (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000);
-    return handle->filter;
-}
-
 struct bloomery_info bloomery_describe(const struct bloomery_filter *filter) {
-    struct filter_info info = filter_info(current(filter));
+    struct filter_time now = filter_now(filter->filter);
+    struct filter_info info = filter_info_at(filter->filter, now);
     return (struct bloomery_info){.kind = (enum bloomery_kind)info.params.kind,
                                   .capacity = info.capacity,
                                   .items = info.items,
@@ -113,7 +105,7 @@ struct bloomery_info bloomery_describe(const struct bloomery_filter *filter) {
                                   .bytes = info.size,
                                   .error_rate = info.params.error_rate,
                                   .estimated_error_rate =
-                                      filter_health(filter->filter).estimated_rate};
+                                      filter_health(filter->filter, now).estimated_rate};
 }
 
 bool bloomery_is_incomplete(const struct bloomery_filter *filter) {
@@ -129,9 +121,10 @@ enum bloomery_status bloomery_add_many(struct bloomery_filter *filter,
                                        bool *stored) {
     enum bloomery_status status = BLOOMERY_OK;
     uint8_t outcomes[PART];
+    filter_date_inserts(filter->filter, filter_now(filter->filter), NULL);
     for (size_t done = 0, part; done < count; done += part) {
         part = count - done < PART ? count - done : PART;
-        filter_insert(current(filter), (const struct filter_item *)items + done, part, false,
+        filter_insert(filter->filter, (const struct filter_item *)items + done, part, false,
                       outcomes, NULL);
         for (size_t i = 0; i < part; i++) {
             bool taken = outcomes[i] <= FILTER_ITEM_ADDED;
@@ -149,7 +142,8 @@ enum bloomery_status bloomery_add(struct bloomery_filter *filter, const void *it
 
 void bloomery_contains_many(struct bloomery_filter *filter, const struct bloomery_item *items,
                             size_t count, bool *found) {
-    filter_lookup(current(filter), (const struct filter_item *)items, count, (uint8_t *)found);
+    filter_lookup(filter->filter, filter_now(filter->filter), (const struct filter_item *)items,
+                  count, (uint8_t *)found);
     if (count > 0 && bloomery_is_incomplete(filter)) memset(found, true, count);
 }
 

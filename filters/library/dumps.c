@@ -71,7 +71,7 @@ enum bloomery_status bloomery_load_end(struct bloomery_loader *loader,
     struct bloomery_filter *handle = loader->handle;
     free(loader);
     bool whole = handle->filter && !filter_is_loading(handle->filter);
-    if (whole) handle->is_window = filter_info(handle->filter).params.window_ms > 0;
+    if (whole) filter_note_arrival(handle->filter, filter_now(handle->filter));
     if (out) *out = whole ? handle : NULL;
     if (!out || !whole) bloomery_destroy(handle);
     return whole ? BLOOMERY_OK : BLOOMERY_INCOMPLETE;

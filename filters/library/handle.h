@@ -12,7 +12,6 @@ _Static_assert((int)BLOOMERY_BLOOM == (int)FILTER_BLOOM &&
 struct bloomery_filter {
     struct filter_mem mem;
     struct filter *filter;
-    bool is_window;
 };
 
 /* With no filter in it yet; NULL if memory is refused. */

@@ -23,6 +23,7 @@ static void register_families(struct commands *commands) {
         {&bloom_commands},
         {&bloom_upkeep_commands},
         {&bloom_rebuild_commands},
+        {&bloom_exclusion_commands},
         {&counting_commands},
         {&cuckoo_commands},
         {&key_commands},

@@ -46,6 +46,7 @@ struct walk {
 struct keyspace {
     struct journal *journal;
     value_type_finder *find_type;
+    uint64_t role_changes;
     int64_t now_ms;
     bool follower, expiry_is_held;
     uint8_t walking; /* The walks that have keys left. */

@@ -66,7 +66,12 @@ int64_t keyspace_time(const struct keyspace *keyspace) {
 }
 
 void keyspace_set_follower(struct keyspace *keyspace, bool follower) {
+    keyspace->role_changes += keyspace->follower != follower;
     keyspace->follower = follower;
+}
+
+uint64_t keyspace_role_changes(const struct keyspace *keyspace) {
+    return keyspace->role_changes;
 }
 
 void keyspace_hold_expiry(struct keyspace *keyspace, bool held) {

@@ -45,6 +45,7 @@ void filter_value_insert(struct keyspace *keyspace, struct entry *entry, const s
                          size_t count, bool only_absent, uint8_t *outcomes) {
     struct filter_change change;
     struct filter_journal *journal = filter_value_change(&change, keyspace, entry);
+    filter_date_inserts(entry->value.filter, filter_now(entry->value.filter), journal);
     filter_insert(entry->value.filter, filter_items(items), count, only_absent, outcomes, journal);
     size_t added;
     if (entry->value.replacement) rebuild_insert(keyspace, entry, items, count, &added);
@@ -89,8 +90,8 @@ enum filter_status filter_value_merge(struct keyspace *keyspace, struct entry *e
     return status;
 }
 
-static enum value_status replay(struct keyspace *keyspace, struct entry *entry,
-                                struct decoder *change) {
+static enum value_status apply_change(struct keyspace *keyspace, struct entry *entry,
+                                      struct decoder *change) {
     struct value *value = &entry->value;
     enum filter_change_tag tag = (enum filter_change_tag)decode_uint(change, 1);
     const char *reason;
@@ -100,6 +101,23 @@ static enum value_status replay(struct keyspace *keyspace, struct entry *entry,
     case CHANGE_MERGE: return value_status_of(merge_keys(keyspace, entry, *change, true, &reason));
     default: return value_status_of(rebuild_replay(keyspace, entry, tag, change));
     }
+}
+
+static void note_arrival(struct value *value) {
+    filter_note_arrival(value->filter, filter_now(value->filter));
+    if (value->replacement) filter_note_arrival(value->replacement, filter_now(value->replacement));
+}
+
+static enum value_status replay(struct keyspace *keyspace, struct entry *entry,
+                                struct decoder *change) {
+    enum value_status status = apply_change(keyspace, entry, change);
+    note_arrival(&entry->value);
+    return status;
+}
+
+static void placed(struct entry *entry) {
+    rebuild_placed(entry);
+    note_arrival(&entry->value);
 }
 
 static void release(struct value *value) {
@@ -172,7 +190,7 @@ static bool changes_when_read(const struct value *value) {
     {                                                                                              \
         .id = (type_id), .name = (type_name), .release = release, .copy = copy, .memory = memory,  \
         .encode = encode, .decode = (decode_kind), .region_count = region_count, .region = region, \
-        .seal = seal, .replay = replay, .placed = rebuild_placed, .displaced = rebuild_release,    \
+        .seal = seal, .replay = replay, .placed = placed, .displaced = rebuild_release,            \
         .changes_when_read = changes_when_read                                                     \
     }
 

@@ -119,7 +119,7 @@ bool rebuild_insert(struct keyspace *keyspace, struct entry *entry, const struct
     struct filter_journal *journal =
         filter_change_begin(&change, keyspace, entry, CHANGE_REPLACEMENT);
     struct filter *replacement = entry->value.replacement;
-    filter_advance(replacement, keyspace_time(keyspace));
+    filter_date_inserts(replacement, filter_now(replacement), journal);
     uint8_t outcomes[PART];
     *added = 0;
     for (size_t done = 0; done < count; done += PART) {

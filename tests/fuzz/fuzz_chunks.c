@@ -48,12 +48,12 @@ static struct filter *copy_by_chunks(struct filter *filter) {
 static void use(struct filter *filter) {
     const struct filter_item item = {"item", 4};
     uint8_t outcome, found;
-    filter_health(filter);
+    filter_health(filter, FILTER_NO_TIME);
     filter_remove(filter, item, NULL);
     filter_insert(filter, &item, 1, false, &outcome, NULL);
     struct filter *copy = copy_by_chunks(filter);
     if (copy && !filter_is_loading(copy)) {
-        filter_lookup(copy, &item, 1, &found);
+        filter_lookup(copy, FILTER_NO_TIME, &item, 1, &found);
         assert(found || outcome > FILTER_ITEM_ADDED);
     }
     filter_destroy(copy);

@@ -52,7 +52,7 @@ static void fill_regions(struct filter *filter, struct decoder input) {
 static void describe(const struct filter *filter) {
     size_t layers = filter_info(filter).layers;
     for (size_t i = 0; i < layers; i++) filter_layer_info(filter, i);
-    filter_health(filter);
+    filter_health(filter, FILTER_NO_TIME);
 }
 
 /* Whatever it was made from, a filter must find what it has just taken. */
@@ -61,12 +61,13 @@ static void use(struct filter *filter, int64_t now_ms) {
     struct filter_item items[ITEMS];
     uint8_t outcomes[ITEMS], found[ITEMS];
     for (size_t i = 0; i < ITEMS; i++) items[i] = (struct filter_item){text, i};
-    filter_advance(filter, now_ms);
+    struct filter_time now = {1, now_ms % ((int64_t)1 << 56)};
+    filter_date_inserts(filter, now, NULL);
     filter_insert(filter, items, ITEMS, false, outcomes, NULL);
-    filter_lookup(filter, items, ITEMS, found);
+    filter_lookup(filter, now, items, ITEMS, found);
     for (size_t i = 0; i < ITEMS; i++) require(found[i] || outcomes[i] > FILTER_ITEM_ADDED);
     bool excluded;
-    filter_exclude(filter, items[1], &excluded, NULL);
+    filter_exclude(filter, now, items[1], &excluded, NULL);
     filter_count(filter, items[2]);
     filter_remove(filter, items[3], NULL);
     filter_compact(filter, NULL);

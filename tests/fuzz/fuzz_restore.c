@@ -53,11 +53,11 @@ static void check_round_trip(const struct value *value) {
 static void use(struct filter *filter) {
     const struct filter_item item = {"item", 4};
     uint8_t outcome, found;
-    filter_health(filter);
+    filter_health(filter, FILTER_NO_TIME);
     filter_remove(filter, item, NULL);
     filter_insert(filter, &item, 1, false, &outcome, NULL);
     filter_compact(filter, NULL);
-    filter_lookup(filter, &item, 1, &found);
+    filter_lookup(filter, FILTER_NO_TIME, &item, 1, &found);
     assert(found || outcome > FILTER_ITEM_ADDED);
 }
 

@@ -7,6 +7,17 @@ def fields(reply):
     return dict(zip(reply[::2], reply[1::2], strict=True))
 
 
+def exclude(client, key, *items):
+    return client("BF.EXCLUDE", key, "TICKET", client("BF.SUSPECT", key, *items), *items)
+
+
+def exclusion(key, *items):
+    """The same as one command."""
+    script = """local ticket = redis.call('BF.SUSPECT', KEYS[1], unpack(ARGV))
+        return redis.call('BF.EXCLUDE', KEYS[1], 'TICKET', ticket, unpack(ARGV))"""
+    return ("EVAL", script, 1, key, *items)
+
+
 class FilterTest(ServerTest):
     """One server, spoken to in RESP3 so that maps and rates arrive as such."""
 

@@ -5,6 +5,7 @@ import signal
 import socket
 import threading
 
+from filter_support import exclusion
 from harness import ReplyError, ServerTest, wait_until
 
 DATABASES = 3
@@ -121,7 +122,7 @@ def mixed_writes(dice, count):
             ("PERSIST", key),
             ("CONFIG", "SET", "filter-layout", dice.choice(["native", "redisbloom"])),
             ("BF.RESERVE", f"bf:{n}", 0.01, 5000),
-            ("BF.EXCLUDE", f"bf:{n}", *items[:2]),
+            exclusion(f"bf:{n}", *items[:2]),
             ("BF.MERGE", f"bf:{n}", f"bf:{other}"),
             ("BF.REBUILD", f"bf:{n}", dice.choice(["START", "COMMIT", "ABORT"])),
             (dice.choice(["BF.CLEAR", "CF.CLEAR", "CBF.CLEAR", "CF.COMPACT"]), key),

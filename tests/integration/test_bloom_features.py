@@ -5,8 +5,8 @@ import time
 from collections import Counter
 from itertools import count
 
-from filter_support import FilterTest
-from harness import ReplyError, wait_until
+from filter_support import FilterTest, exclude, exclusion
+from harness import ReplyError, free_port, wait_until
 
 # So low that a filter can be compared with an exact set.
 EXACT = 1e-12
@@ -21,7 +21,7 @@ class WindowTest(FilterTest):
 
     def test_items_last_a_window_and_at_most_a_slice_more(self):
         window, one_slice = 1, 0.25
-        self.client("BF.RESERVE", "w", EXACT, 500, "WINDOW", window, "SLICES", 4)
+        self.client("BF.RESERVE", "w", EXACT, 5000, "WINDOW", window, "SLICES", 4)
         size, draw = self.stats("w")["size"], random.Random(1)
         latest_add, checked, turns = {}, Counter(), count()
 
@@ -144,7 +144,7 @@ class ModelTest(FilterTest):
         if action == "MADD":
             return [(("BF.MADD", key, *items), model.add(items))]
         if action == "EXCLUDE":
-            return [(("BF.EXCLUDE", key, *items), model.exclude(items))]
+            return [(exclusion(key, *items), model.exclude(items))]
         if action == "REBUILD":
             (step,) = draw.choices(["START", "ADD", "COMMIT", "ABORT"], [2, 4, 2, 1])
             if model.contested and model.reconnected and step != "START":
@@ -237,7 +237,7 @@ class ExcludeTest(FilterTest):
             self.client("BF.RESERVE", key, 0.1, 2000, *options)
             self.client("BF.MADD", key, *range(2000))
             size, false = self.stats(key)["size"], sorted(self.found(key, STRANGERS))
-            self.assertTrue(all(self.client("BF.EXCLUDE", key, *false)))
+            self.assertTrue(all(exclude(self.client, key, *false)))
             self.crash()
             self.assertEqual(self.found(key, [*range(2000), *STRANGERS]), set(range(2000)))
             self.assertTrue(all(self.client("BF.MADD", key, *false)))
@@ -245,10 +245,40 @@ class ExcludeTest(FilterTest):
             self.assertEqual(self.found(key, false), set(false))
             self.assertEqual(self.stats(key)["size"], size)
 
+    def test_whatever_may_have_added_a_suspect_cancels_its_exclusion(self):
+        self.client("BF.ADD", "other", "x")
+        for between in (
+            ["BF.ADD k x"],
+            ["BF.MERGE k other"],
+            ["COPY other k REPLACE"],
+            ["BF.REBUILD k START", "BF.REBUILD k ADD x", "BF.REBUILD k COMMIT"],
+            [f"REPLICAOF 127.0.0.1 {free_port()}", "REPLICAOF NO ONE"],
+            ["restart"],
+        ):
+            with self.subTest(between=between):
+                self.client("BF.ADD", "k", "x")
+                ticket = self.client("BF.SUSPECT", "k", "x")
+                for command in between:
+                    self.crash() if command == "restart" else self.client(*command.split())
+                self.client("BF.SUSPECT", "k", "x")  # By another client, who will find the row.
+                self.assertEqual(self.client("BF.EXCLUDE", "k", "TICKET", ticket, "x"), [0])
+                self.assertEqual(self.found("k", "x"), {"x"})
+
+    def test_only_a_ticket_for_the_item_excludes_it(self):
+        self.client("BF.MADD", "k", "x", "y", "z")
+        ticket = self.client("BF.SUSPECT", "k", "x", "y")
+        self.client("BF.SUSPECT", "k", "x", "z")
+        self.client("BF.ADD", "k", "y")
+        self.assertEqual(self.client("BF.EXCLUDE", "k", *"xyz"), [0, 0, 0])
+        for forged in "", "1", ticket + b"0", ticket[:-1] + b"-1":
+            self.assertEqual(self.client("BF.EXCLUDE", "k", "TICKET", forged, "x"), [0])
+        self.assertEqual(self.client("BF.EXCLUDE", "k", "TICKET", ticket, *"xyz"), [1, 0, 0])
+        self.assertEqual(self.found("k", "xyz"), {"y", "z"})
+
     def test_the_list_is_bounded(self):
         self.client("BF.MADD", "k", *range(10001))
-        *taken, refused = self.client("BF.EXCLUDE", "k", *range(10001))
-        self.assertTrue(all(answer is True for answer in taken))
+        self.assertTrue(all(exclude(self.client, "k", *range(10000))))
+        (refused,) = exclude(self.client, "k", 10000)
         self.assertIn("list of exclusions is full", str(refused))
         self.assertEqual(self.found("k", range(10001)), {10000})
 

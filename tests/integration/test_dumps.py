@@ -18,6 +18,7 @@ from dumps import (
     string,
     text_value,
 )
+from filter_support import exclude
 from harness import DATA, ReplyError, ServerTest
 
 FIXTURES = DATA / "dumps"
@@ -78,7 +79,7 @@ class NativeFormat(ServerTest):
             client("FLUSHALL")
         fill(client, "bloom")
         stranger = STRANGERS[client("BF.MEXISTS", "bloom", *STRANGERS).index(1)]
-        client("BF.EXCLUDE", "bloom", stranger)
+        exclude(client, "bloom", stranger)
         load_chunks(client, "BF", "copy", scan_dump(client, "BF", "bloom"))
         self.assertEqual(client("BF.MEXISTS", "copy", stranger, ITEMS[0]), [0, 1])
 

@@ -9,6 +9,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+from filter_support import exclude
 from harness import BUILD, ROOT
 from tool_support import ToolTest, lines_of
 
@@ -92,7 +93,7 @@ class LibraryTest(ToolTest):
         self.client("BF.RESERVE", "window", 0.05, 1000, "WINDOW", 3600)
         self.client("BF.MADD", "window", *range(1000))
         self.client("BF.MADD", "excluding", *range(1000))
-        self.client("BF.EXCLUDE", "excluding", *range(1000, 2000))
+        exclude(self.client, "excluding", *range(1000, 2000))
         self.client("CBF.MADD", "counting", *range(1000))
         self.client("CF.INSERT", "cuckoo", "ITEMS", *range(2000))
         self.client("CONFIG", "SET", "filter-layout", "redisbloom")

@@ -6,16 +6,15 @@ the fuzzers' seeds. A fixture that has been released is never written again.
 
 import shutil
 import sys
-import time
 from pathlib import Path
 
+from filter_support import exclusion
 from harness import DATA, ROOT, Client, ReplyError, Server
 from storage_support import SNAPSHOT, StorageTest, limit_file_size, logs_of
 
 ITEMS = [f"item-{number}" for number in range(60)]
 ALL, LATE = [1] * len(ITEMS), 5_000_000_000_000
 DECADE = 10 * 365 * 86400  # About the longest window.
-WINDOW_IS_OPEN = time.gmtime().tm_year < 2036
 
 
 def in_redisbloom_layout(command):
@@ -35,10 +34,10 @@ CASES = {
     ),
     "window": (
         [("BF.RESERVE", "k", 0.001, 80, "WINDOW", DECADE, "SLICES", 2), ("BF.MADD", "k", *ITEMS)],
-        {("BF.MEXISTS", "k", *ITEMS): ALL} if WINDOW_IS_OPEN else {("BF.ADD", "k", "new"): 1},
+        {("BF.MEXISTS", "k", *ITEMS): ALL},
     ),
     "exclusions": (
-        [("BF.MADD", "k", *"abc"), ("BF.EXCLUDE", "k", *"ab"), ("BF.ADD", "k", "a")],
+        [("BF.MADD", "k", *"abc"), exclusion("k", *"ab"), ("BF.ADD", "k", "a")],
         {("BF.MEXISTS", "k", *"abc"): [1, 0, 1]},
     ),
     "merge": (

@@ -148,13 +148,13 @@ static void cmd_insert(struct call *call) {
 static void cmd_card(struct call *call) {
     struct entry *entry;
     if (!filter_call_optional(call, &entry)) return;
-    reply_integer(call->reply, entry ? (int64_t)filter_info(entry->value.filter).items : 0);
+    reply_integer(call->reply, entry ? (int64_t)filter_info_now(entry->value.filter).items : 0);
 }
 
 static void cmd_info(struct call *call) {
     const struct entry *entry = filter_call_described(call);
     if (!entry) return;
-    struct filter_info info = filter_info(entry->value.filter);
+    struct filter_info info = filter_info_now(entry->value.filter);
     bool fixed = info.params.nonscaling || info.params.expansion == 0;
     const struct {
         const char *word, *label;
@@ -188,7 +188,7 @@ static void cmd_info(struct call *call) {
 static void cmd_debug(struct call *call) {
     const struct entry *entry = filter_call_described(call);
     if (!entry) return;
-    struct filter_info info = filter_info(entry->value.filter);
+    struct filter_info info = filter_info_now(entry->value.filter);
     char line[256];
     reply_array(call->reply, 1 + info.layers);
     snprintf(line, sizeof line, "size:%" PRIu64, info.items);

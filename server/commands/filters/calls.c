@@ -35,7 +35,6 @@ bool filter_call_ready(struct call *call, const struct entry *entry) {
         reply_error(call->reply, "ERR filter is only partly loaded: send the rest with LOADCHUNK");
         return false;
     }
-    filter_advance(entry->value.filter, keyspace_time(call->keyspace));
     return true;
 }
 
@@ -60,9 +59,7 @@ struct entry *filter_call_existing(struct call *call, size_t index) {
 }
 
 struct entry *filter_call_described(struct call *call) {
-    struct entry *entry = find_filter(call, 1);
-    if (entry && !filter_is_loading(entry->value.filter)) filter_call_ready(call, entry);
-    return entry;
+    return find_filter(call, 1);
 }
 
 bool filter_call_optional(struct call *call, struct entry **out) {
@@ -103,7 +100,6 @@ struct entry *filter_call_create(struct call *call, const struct filter_params *
     enum filter_status status = filter_create(params, memory_for_data(), &filter);
     struct entry *entry = NULL;
     if (status == FILTER_OK) {
-        filter_advance(filter, keyspace_time(call->keyspace));
         entry = keyspace_put(call->keyspace, call->session->db, call->argv[1],
                              filter_value_of(filter), NO_EXPIRY, true);
         status = FILTER_NO_MEMORY;
@@ -152,8 +148,9 @@ static void stat_double(struct reply *reply, const char *name, double value) {
 void filter_cmd_stats(struct call *call) {
     const struct entry *entry = filter_call_existing(call, 1);
     if (!entry) return;
-    struct filter_info info = filter_info(entry->value.filter);
-    struct filter_health health = filter_health(entry->value.filter);
+    struct filter_info info = filter_info_now(entry->value.filter);
+    struct filter_health health =
+        filter_health(entry->value.filter, filter_now(entry->value.filter));
     struct reply *reply = call->reply;
     reply_map(reply, 17);
     reply_status(reply, "layout");

@@ -12,6 +12,10 @@ static inline enum filter_kind call_filter_kind(const struct call *call) {
     return (enum filter_kind)(call->command->variant & ~ONLY_ABSENT);
 }
 
+static inline struct filter_info filter_info_now(const struct filter *filter) {
+    return filter_info_at(filter, filter_now(filter));
+}
+
 /* The settings' parameters for the call's kind. */
 struct filter_params filter_call_defaults(const struct call *call);
 int64_t filter_capacity_limit(const struct filter_params *params);
@@ -22,7 +26,7 @@ bool filter_call_rate(struct call *call, size_t index, double *out);
 /* Reads "error_rate capacity" from argv[index] on. */
 bool filter_call_sizing(struct call *call, size_t index, struct filter_params *params);
 
-/* False if the filter is only partly loaded. Tells a sliding window the time. */
+/* False if the filter is only partly loaded. */
 bool filter_call_ready(struct call *call, const struct entry *entry);
 /* False if argv[index] names anything but a filter of the call's kind, or nothing (*out is NULL).
  */

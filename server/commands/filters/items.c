@@ -32,14 +32,17 @@ static size_t look_up(struct call *call, const struct entry *entry, const struct
                       size_t count) {
     uint8_t found[PART];
     size_t hits = 0;
+    struct filter_time now = entry ? filter_now(entry->value.filter) : FILTER_NO_TIME;
     for (size_t done = 0, part; done < count; done += part) {
         part = next_part(count, done);
         if (entry)
-            hits += filter_lookup(entry->value.filter, filter_items(items + done), part, found);
+            hits +=
+                filter_lookup(entry->value.filter, now, filter_items(items + done), part, found);
         else
             memset(found, 0, part);
         reply_bools(call->reply, found, part);
     }
+    if (entry) filter_count_lookups(entry->value.filter, count, hits);
     return hits;
 }
 

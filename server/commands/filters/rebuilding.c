@@ -50,7 +50,7 @@ static bool parse_step(const struct call *call, struct step *step) {
 static struct filter_params replacement_params(const struct call *call, const struct filter *live) {
     struct filter_info info = filter_info(live);
     struct filter_params params = info.params, defaults = filter_call_defaults(call);
-    uint64_t advised = filter_health(live).rebuild_capacity;
+    uint64_t advised = filter_health(live, filter_now(live)).rebuild_capacity;
     params.capacity = advised > 0 ? advised : info.capacity;
     if (params.layout == FILTER_REDISBLOOM) {
         params.layout = defaults.layout;
@@ -91,8 +91,8 @@ static void fill(struct call *call, struct entry *entry, const struct step *step
 
 /* A source that was read only in part is likelier than one that has shrunk so much. */
 static void commit(struct call *call, struct entry *entry, const struct step *step) {
-    uint64_t live = filter_info(entry->value.filter).items;
-    uint64_t kept = filter_info(entry->value.replacement).items;
+    uint64_t live = filter_info_now(entry->value.filter).items;
+    uint64_t kept = filter_info_now(entry->value.replacement).items;
     if (kept < live - live / 2 && !step->force) {
         reply_error(call->reply,
                     "ERR the replacement has %" PRIu64 " items, under half of the live filter's "

@@ -97,7 +97,7 @@ static void call(struct bench *bench, struct filter *filter, enum operation oper
     if (operation == ADD_NEW)
         filter_insert(filter, items, count, false, answers, &bench->journal);
     else
-        filter_lookup(filter, items, count, answers);
+        filter_lookup(filter, FILTER_NO_TIME, items, count, answers);
     if (operation == FIND_PRESENT && memchr(answers, 0, count)) fail("an item was lost");
     if (operation == ADD_NEW && answers[count - 1] > FILTER_ITEM_ADDED) fail("an add was refused");
 }
@@ -143,7 +143,8 @@ static struct filter *make_filled(struct bench *bench, struct filter_mem *mem) {
     struct filter *filter;
     if (filter_create(&params, mem, &filter) != FILTER_OK) fail("a filter could not be made");
     for (uint64_t done = 0; done < scenario->items; done += BATCH) {
-        filter_advance(filter, (int64_t)(scenario->window_ms * done / scenario->items));
+        int64_t now_ms = (int64_t)(scenario->window_ms * done / scenario->items);
+        filter_date_inserts(filter, (struct filter_time){1, now_ms}, NULL);
         uint64_t left = scenario->items - done;
         call(bench, filter, ADD_NEW, done, left < BATCH ? left : BATCH);
     }

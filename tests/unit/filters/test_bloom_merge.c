@@ -96,7 +96,7 @@ static void the_rate_holds_up_to_the_last_merge_and_after(void **state) {
         assert_refused(dest, source, FILTER_FULL, "error rate");
         assert_in_range(in, CAPACITY - steps[i], CAPACITY * 11 / 10);
         assert_true(ids_false_rate(dest, 1000000) <= RATE);
-        assert_true(filter_health(dest).estimated_rate <= RATE);
+        assert_true(filter_health(dest, ids_now).estimated_rate <= RATE);
         ids_add(dest, in, 150000, NULL);
         assert_true(filter_layer_info(dest, 1).error_rate > RATE / 500);
         ids_assert_present(dest, 0, in + 150000);
@@ -131,7 +131,7 @@ static void different_shapes_and_seeds_are_refused_with_the_reason(void **state)
 
 static void exclude(struct filter *filter, uint64_t id) {
     bool excluded;
-    assert_int_equal(filter_exclude(filter, id_item(&id), &excluded, NULL), FILTER_OK);
+    assert_int_equal(filter_exclude(filter, ids_now, id_item(&id), &excluded, NULL), FILTER_OK);
     assert_true(excluded);
 }
 

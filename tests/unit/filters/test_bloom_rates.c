@@ -246,9 +246,9 @@ static void the_estimate_follows_the_measured_rate(void **state) {
                  {50000, 50000, 1e-3}, {20000, 140000, 0.01}, {5000, 100000, 0.1}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct filter *filter = made(cases[i].capacity, cases[i].rate, 2, 0);
-        assert_true(filter_health(filter).estimated_rate == 0);
+        assert_true(filter_health(filter, ids_now).estimated_rate == 0);
         ids_add(filter, 0, cases[i].items, NULL);
-        double estimate = filter_health(filter).estimated_rate;
+        double estimate = filter_health(filter, ids_now).estimated_rate;
         double measured = ids_false_rate(filter, (uint64_t)(3000 / estimate));
         assert_within("the estimate's error", fabs(estimate / measured - 1), 0.1, filter);
         filter_destroy(filter);
@@ -260,13 +260,13 @@ static void a_rebuild_is_advised_once_it_pays(void **state) {
     struct filter *grown = made(1000, 0.01, 2, 0), *fixed = made(1000, 0.01, 0, 0);
     ids_add(grown, 0, 2500, NULL);
     ids_add(fixed, 0, 800, NULL);
-    assert_int_equal(filter_health(grown).rebuild_capacity, 0);
-    assert_int_equal(filter_health(fixed).rebuild_capacity, 0);
-    assert_in_range(filter_health(fixed).fill * 100, 79, 80);
+    assert_int_equal(filter_health(grown, ids_now).rebuild_capacity, 0);
+    assert_int_equal(filter_health(fixed, ids_now).rebuild_capacity, 0);
+    assert_in_range(filter_health(fixed, ids_now).fill * 100, 79, 80);
     ids_add(grown, 0, 10000, NULL);
     ids_add(fixed, 0, 1000, NULL);
-    assert_int_equal(filter_health(grown).rebuild_capacity, 15000);
-    assert_int_equal(filter_health(fixed).rebuild_capacity, 1500);
+    assert_int_equal(filter_health(grown, ids_now).rebuild_capacity, 15000);
+    assert_int_equal(filter_health(fixed, ids_now).rebuild_capacity, 1500);
     filter_destroy(grown);
     filter_destroy(fixed);
 }

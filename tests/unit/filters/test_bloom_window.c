@@ -21,13 +21,13 @@ static struct filter_params window_params(uint64_t capacity, double rate) {
 
 static struct filter *started(struct filter_params params) {
     struct filter *filter = filter_made(params, &mem.mem);
-    filter_advance(filter, START);
+    ids_set_time(START);
     return filter;
 }
 
 struct model {
     int64_t window_ms, slice_ms; /* A slice is rounded up. */
-    int64_t clock;               /* The latest time seen. */
+    int64_t clock;
     int64_t added_at[UNIVERSE];
 };
 
@@ -42,7 +42,6 @@ static bool must_be_absent(const struct model *model, uint64_t id) {
 static int64_t next_time(const struct model *model, int64_t now, uint64_t *random) {
     uint64_t choice = draw_below(random, 100);
     if (choice == 0) return now + (int64_t)draw_below(random, 3 * model->window_ms);
-    if (choice == 1) return now - (int64_t)draw_below(random, model->window_ms);
     return now + (int64_t)draw_below(random, model->window_ms / 10);
 }
 
@@ -57,11 +56,11 @@ static void follow_the_model(int64_t window_ms, uint32_t slices) {
     struct tape tape = tape_make();
     uint64_t random = slices;
     int64_t now = START;
-    filter_advance(filter, now);
+    ids_set_time(now);
     for (int step = 0; step < 600; step++) {
         now = next_time(&model, now, &random);
-        if (now > model.clock) model.clock = now;
-        filter_advance(filter, now);
+        model.clock = now;
+        ids_set_time(now);
         for (uint64_t adds = draw_below(&random, step % 50 ? 12 : 200); adds > 0; adds--) {
             uint64_t id = draw_below(&random, UNIVERSE);
             bool was_found = id_found(filter, id);
@@ -74,10 +73,9 @@ static void follow_the_model(int64_t window_ms, uint32_t slices) {
             assert_false(is_found ? must_be_absent(&model, id) : must_be_present(&model, id));
             found += is_found;
         }
-        assert_int_equal(filter_info(filter).items, found);
+        assert_int_equal(filter_info_at(filter, ids_now).items, found);
         if (step % 40 > 0) continue;
         tape_play(&tape, follower);
-        filter_advance(follower, model.clock);
         assert_same_state(filter, follower);
         filter_destroy(filter);
         filter = filter_copied(follower);
@@ -103,11 +101,13 @@ static void the_edges_hold_to_the_millisecond(void **state) {
     params.slices = 3;
     for (int64_t added = START; added < START + 1000; added++) {
         struct filter *filter = filter_made(params, &mem.mem);
-        filter_advance(filter, added);
+        ids_set_time(START);
+        id_insert(filter, 0, NULL);
+        ids_set_time(added);
         id_insert(filter, 1, NULL);
-        filter_advance(filter, added + 1000);
+        ids_set_time(added + 1000);
         assert_true(id_found(filter, 1));
-        filter_advance(filter, added + 1334);
+        ids_set_time(added + 1334);
         assert_false(id_found(filter, 1));
         filter_destroy(filter);
     }
@@ -118,7 +118,7 @@ static size_t keep_the_rate(struct filter *filter, uint64_t per_window, int burs
     size_t most = 0;
     uint64_t burst = per_window / bursts, next = 0;
     for (int i = 0; i < 5 * bursts; i++) {
-        filter_advance(filter, START + i * WINDOW_MS / bursts);
+        ids_set_time(START + i * WINDOW_MS / bursts);
         ids_add(filter, next, burst, NULL);
         next += burst;
         uint64_t live = next < per_window + burst ? next : per_window + burst;
@@ -129,14 +129,31 @@ static size_t keep_the_rate(struct filter *filter, uint64_t per_window, int burs
     return most;
 }
 
-static void rate_and_memory_hold_however_a_window_is_filled(void **state) {
+static void the_rate_holds_however_a_window_is_filled(void **state) {
     (void)state;
     for (int bursts = 1; bursts <= 16; bursts *= 4) {
         struct filter *filter = started(window_params(8000, 0.01));
-        size_t at_first = mem.bytes;
-        assert_int_equal(keep_the_rate(filter, 8000, bursts), at_first);
-        assert_int_equal(filter_info(filter).size, at_first);
-        assert_int_equal(filter_health(filter).rebuild_capacity, 0);
+        keep_the_rate(filter, 8000, bursts);
+        filter_destroy(filter);
+    }
+}
+
+static void a_steady_flow_takes_at_most_three_plain_filters(void **state) {
+    (void)state;
+    static const double rates[] = {0.01, 0.001, 1e-6};
+    static const uint32_t slices[] = {1, 2, SLICES, 16};
+    for (size_t i = 0; i < COUNT_OF(rates) * COUNT_OF(slices); i++) {
+        struct filter_params params = params_for(FILTER_BLOOM, 9600, rates[i / COUNT_OF(slices)]);
+        uint64_t plain = filter_planned_size(&params);
+        params.window_ms = WINDOW_MS;
+        params.slices = slices[i % COUNT_OF(slices)];
+        struct filter *filter = started(params);
+        for (int step = 0; step < 3 * 96; step++) {
+            ids_set_time(START + step * WINDOW_MS / 96);
+            ids_add(filter, (uint64_t)step * 100, 100, NULL);
+            assert_true(mem.bytes <= 3 * plain);
+        }
+        assert_int_equal(filter_health(filter, ids_now).rebuild_capacity, 0);
         filter_destroy(filter);
     }
 }
@@ -146,30 +163,13 @@ static void the_rate_holds_beyond_capacity_and_the_memory_comes_back(void **stat
     struct filter *filter = started(window_params(500, 0.01));
     size_t at_first = mem.bytes;
     assert_true(keep_the_rate(filter, 56000, 8) > at_first);
-    struct filter_health health = filter_health(filter);
+    struct filter_health health = filter_health(filter, ids_now);
     assert_true(health.rebuild_capacity > 56000);
     assert_true(fabs(health.estimated_rate / ids_false_rate(filter, 400000) - 1) < 0.15);
-    filter_advance(filter, START + 10 * WINDOW_MS);
+    ids_set_time(START + 10 * WINDOW_MS);
     id_insert(filter, 0, NULL);
     assert_int_equal(mem.bytes, at_first);
-    assert_int_equal(filter_health(filter).rebuild_capacity, 0);
-    filter_destroy(filter);
-}
-
-static void a_clock_that_steps_back_expires_nothing(void **state) {
-    (void)state;
-    struct filter *filter = started(window_params(1000, 1e-9));
-    ids_add(filter, 0, 100, NULL);
-    for (int64_t now = START - 5 * WINDOW_MS; now <= START + WINDOW_MS; now += SLICE_MS) {
-        filter_advance(filter, now);
-        id_insert(filter, (uint64_t)now, NULL);
-        ids_assert_present(filter, 0, 100);
-        assert_true(id_found(filter, START - 5 * WINDOW_MS));
-    }
-    filter_advance(filter, -1);
-    ids_assert_present(filter, 0, 100);
-    filter_advance(filter, INT64_MAX);
-    assert_int_equal(ids_found(filter, 0, 100), 0);
+    assert_int_equal(filter_health(filter, ids_now).rebuild_capacity, 0);
     filter_destroy(filter);
 }
 
@@ -177,7 +177,7 @@ static void time_spent_stopped_counts(void **state) {
     (void)state;
     struct filter *filter = started(window_params(1000, 1e-9));
     ids_add(filter, 0, 100, NULL);
-    filter_advance(filter, START + WINDOW_MS / 2);
+    ids_set_time(START + WINDOW_MS / 2);
     ids_add(filter, 50, 100, NULL);
     struct image image = image_of(filter);
     filter_destroy(filter);
@@ -186,32 +186,75 @@ static void time_spent_stopped_counts(void **state) {
     } restarts[] = {{0, 150}, {WINDOW_MS, 150}, {WINDOW_MS + SLICE_MS, 100}, {9 * WINDOW_MS, 0}};
     for (size_t i = 0; i < COUNT_OF(restarts); i++) {
         filter = image_open(image, &mem.mem);
-        filter_advance(filter, START + restarts[i].after);
+        ids_set_time(START + restarts[i].after);
         assert_int_equal(ids_found(filter, 0, 150), restarts[i].found);
-        assert_int_equal(filter_info(filter).items, restarts[i].found);
+        assert_int_equal(filter_info_at(filter, ids_now).items, restarts[i].found);
         filter_destroy(filter);
     }
     free(image.bytes);
 }
 
-static void a_replica_with_a_fast_clock_keeps_the_same_bits(void **state) {
+static void a_lookup_changes_nothing_whatever_its_time(void **state) {
     (void)state;
-    struct filter *primary = started(window_params(50, 0.01)), *replica = filter_copied(primary);
+    struct filter *filter = started(window_params(1000, 1e-9));
+    ids_add(filter, 0, 100, NULL);
+    uint64_t digest = state_digest(filter);
+    ids_set_time(START + 1000 * WINDOW_MS);
+    assert_int_equal(ids_found(filter, 0, 100), 0);
+    assert_int_equal(state_digest(filter), digest);
+    ids_set_time(START + WINDOW_MS);
+    ids_assert_present(filter, 0, 100);
+    filter_destroy(filter);
+}
+
+struct host {
+    struct filter *filter;
+    uint64_t clock;
+    int64_t lead_ms;
+};
+
+static struct filter *visit(const struct host *host, int64_t now) {
+    ids_now = (struct filter_time){host->clock, now + host->lead_ms};
+    filter_note_arrival(host->filter, ids_now);
+    return host->filter;
+}
+
+static void reboot(struct host *host, int64_t now, uint64_t *random) {
+    struct image image = image_of(host->filter);
+    filter_destroy(host->filter);
+    *host = (struct host){image_open(image, &mem.mem), 1 + draw_below(random, INT64_MAX),
+                          (int64_t)draw_below(random, 1000 * WINDOW_MS) - now};
+    free(image.bytes);
+}
+
+/* Two hosts with unrelated clocks reboot and trade roles at random. */
+static void no_reboot_or_promotion_shortens_a_stay(void **state) {
+    (void)state;
+    uint64_t random = 1;
+    int64_t now = START, added_at[UNIVERSE] = {0};
+    struct filter *first = filter_made(window_params(50, 1e-12), &mem.mem);
+    struct host hosts[] = {{first, 1, 0}, {filter_copied(first), 2, 5 * WINDOW_MS}};
     struct tape tape = tape_make();
-    int64_t now = START, lead = 2 * SLICE_MS + 1;
-    for (uint64_t step = 0; step < 100; step++, now += SLICE_MS / 3) {
-        filter_advance(primary, now);
-        ids_add(primary, step * 10, step % 9 ? 20 : 200, &tape.journal);
-        filter_advance(replica, now + lead);
-        tape_play(&tape, replica);
-        ids_assert_present(replica, step * 10, 20);
+    for (size_t step = 0, primary = 0; step < 1500; step++) {
+        now += (int64_t)draw_below(&random, step % 30 ? SLICE_MS / 2 : WINDOW_MS);
+        if (draw_below(&random, 20) == 0) primary = !primary;
+        if (draw_below(&random, 20) == 0) reboot(&hosts[draw_below(&random, 2)], now, &random);
+        uint64_t id = draw_below(&random, step % 2 ? 3 : UNIVERSE);
+        id_insert(visit(&hosts[primary], now), id, &tape.journal);
+        added_at[id] = now;
+        tape_play(&tape, hosts[!primary].filter);
+        assert_same_state(hosts[0].filter, hosts[1].filter);
+        for (size_t i = 0; i < 2; i++) {
+            struct filter *filter = visit(&hosts[i], now);
+            for (id = 0; id < UNIVERSE; id++)
+                assert_true(now - added_at[id] > WINDOW_MS || id_found(filter, id));
+        }
     }
-    filter_advance(primary, now + lead);
-    filter_advance(replica, now + lead);
-    assert_same_state(primary, replica);
+    for (size_t i = 0; i < 2; i++) {
+        assert_int_equal(ids_found(visit(&hosts[i], now + WINDOW_MS + SLICE_MS), 0, UNIVERSE), 0);
+        filter_destroy(hosts[i].filter);
+    }
     tape_release(&tape);
-    filter_destroy(primary);
-    filter_destroy(replica);
 }
 
 static void only_native_bloom_filters_have_windows(void **state) {
@@ -234,11 +277,12 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(items_last_a_window_and_at_most_a_slice_more),
         cmocka_unit_test(the_edges_hold_to_the_millisecond),
-        cmocka_unit_test(rate_and_memory_hold_however_a_window_is_filled),
+        cmocka_unit_test(the_rate_holds_however_a_window_is_filled),
+        cmocka_unit_test(a_steady_flow_takes_at_most_three_plain_filters),
         cmocka_unit_test(the_rate_holds_beyond_capacity_and_the_memory_comes_back),
-        cmocka_unit_test(a_clock_that_steps_back_expires_nothing),
+        cmocka_unit_test(a_lookup_changes_nothing_whatever_its_time),
         cmocka_unit_test(time_spent_stopped_counts),
-        cmocka_unit_test(a_replica_with_a_fast_clock_keeps_the_same_bits),
+        cmocka_unit_test(no_reboot_or_promotion_shortens_a_stay),
         cmocka_unit_test(only_native_bloom_filters_have_windows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

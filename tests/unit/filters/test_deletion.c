@@ -194,7 +194,7 @@ static void a_fixed_filter_holds_its_capacity_then_refuses_cleanly(void **state)
 /* The bound is tested as it stands. The estimate may miss by chance, hence four deviations. */
 static void assert_rate_holds(struct filter *filter, double asked, uint64_t trials) {
     double measured = ids_false_rate(filter, trials);
-    double estimate = filter_health(filter).estimated_rate;
+    double estimate = filter_health(filter, ids_now).estimated_rate;
     double allowed = 0.05 * estimate + 4 * sqrt(estimate / (double)trials) + 1 / (double)trials;
     if (measured > asked || estimate > asked || fabs(measured - estimate) > allowed)
         fail_msg("asked for %g, estimated %g, measured %g", asked, estimate, measured);

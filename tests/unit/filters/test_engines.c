@@ -63,7 +63,7 @@ static void change_at_random(struct run *run) {
     } else if (choice < 10) {
         filter_compact(run->filter, journal);
     } else if (choice < 50) {
-        if (filter_exclude(run->filter, id_item(&id), &excluded, journal) == FILTER_OK)
+        if (filter_exclude(run->filter, ids_now, id_item(&id), &excluded, journal) == FILTER_OK)
             run->copies[id] = 0;
     } else if (choice < 250 && run->copies[id] > 0 && params.kind != FILTER_BLOOM) {
         assert_true(filter_remove(run->filter, id_item(&id), journal) || !deletes_safely());
@@ -109,7 +109,7 @@ static void items_are_arbitrary_bytes(void **state) {
     struct filter *filter = filter_made(params, &mem.mem);
     filter_insert(filter, items, COUNT_OF(items), true, answers, NULL);
     assert_in_range(filter_info(filter).items, 280, 300);
-    filter_lookup(filter, items, COUNT_OF(items), answers);
+    filter_lookup(filter, ids_now, items, COUNT_OF(items), answers);
     assert_null(memchr(answers, 0, sizeof answers));
     filter_destroy(filter);
 }

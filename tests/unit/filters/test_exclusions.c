@@ -20,7 +20,7 @@ static struct filter *filled(uint64_t count) {
 static bool exclude(struct filter *filter, uint64_t id, enum filter_status expected,
                     struct filter_journal *journal) {
     bool excluded;
-    assert_int_equal(filter_exclude(filter, id_item(&id), &excluded, journal), expected);
+    assert_int_equal(filter_exclude(filter, ids_now, id_item(&id), &excluded, journal), expected);
     return excluded;
 }
 
@@ -96,7 +96,7 @@ static void the_bytes_are_bounded(void **state) {
     filter_insert(filter, items, COUNT_OF(items), false, outcomes, NULL);
     for (size_t i = 0; i < COUNT_OF(items); i++) {
         bool excluded;
-        assert_int_equal(filter_exclude(filter, items[i], &excluded, NULL),
+        assert_int_equal(filter_exclude(filter, ids_now, items[i], &excluded, NULL),
                          i == 1 ? FILTER_OK : FILTER_FULL);
     }
     filter_destroy(filter);
@@ -110,16 +110,15 @@ static void a_window_makes_room_from_lapsed_exclusions(void **state) {
     struct filter *filter = filter_made(params, &mem.mem), *follower = filter_copied(filter);
     struct tape tape = tape_make();
     for (uint64_t id = 0; id <= FILTER_MAX_EXCLUSIONS; id++) {
-        filter_advance(filter, id < 4000 ? 10000 : 50000);
+        ids_set_time(id < 4000 ? 10000 : 50000);
         id_insert(filter, id, &tape.journal);
         exclude(filter, id, id < FILTER_MAX_EXCLUSIONS ? FILTER_OK : FILTER_FULL, &tape.journal);
     }
-    filter_advance(filter, 80000);
+    ids_set_time(80000);
     assert_true(exclude(filter, FILTER_MAX_EXCLUSIONS, FILTER_OK, &tape.journal));
     assert_int_equal(filter_info(filter).exclusions, FILTER_MAX_EXCLUSIONS - 4000 + 1);
     assert_int_equal(ids_found(filter, 0, FILTER_MAX_EXCLUSIONS + 1), 0);
     tape_play(&tape, follower);
-    filter_advance(follower, 80000);
     assert_same_state(filter, follower);
     tape_release(&tape);
     filter_destroy(filter);
@@ -134,7 +133,8 @@ static void each_failed_allocation_changes_nothing(void **state) {
         bool excluded;
         for (size_t granted = 0;; granted++) {
             mem.granted = granted;
-            if (filter_exclude(filter, id_item(&id), &excluded, NULL) != FILTER_NO_MEMORY) break;
+            if (filter_exclude(filter, ids_now, id_item(&id), &excluded, NULL) != FILTER_NO_MEMORY)
+                break;
             assert_int_equal(state_digest(filter), before);
         }
         assert_true(excluded);

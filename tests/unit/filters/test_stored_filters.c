@@ -18,19 +18,29 @@ enum { LARGEST_FIXTURE = 1 << 16, EARLY_IDS = 60, ALL_IDS = 350, FIRST_KEPT_ID =
 
 static struct filter_mem mem;
 
-/* Returns the file's contents, having checked that today's code still makes them. */
-static struct image fixture(const char *name, const char *suffix, struct image today) {
-    char path[4096];
+static const char *path_of(const char *name, const char *suffix) {
+    static char path[4096];
     snprintf(path, sizeof path, "%s/filters/%s.%s", TEST_DATA, name, suffix);
-    if (getenv("BLOOMERY_WRITE_FIXTURES") && access(path, F_OK) != 0) {
-        FILE *out = fopen(path, "wb");
-        assert_true(out && fwrite(today.bytes, today.size, 1, out) == 1 && fclose(out) == 0);
-    }
+    return path;
+}
+
+static struct image contents_of(const char *path) {
     FILE *in = fopen(path, "rb");
     assert_non_null(in);
     struct image stored = {malloc(LARGEST_FIXTURE), 0};
     stored.size = fread(stored.bytes, 1, LARGEST_FIXTURE, in);
     fclose(in);
+    return stored;
+}
+
+/* Returns the file's contents, having checked that today's code still makes them. */
+static struct image fixture(const char *name, const char *suffix, struct image today) {
+    const char *path = path_of(strcmp(name, "window") == 0 ? "window-tied" : name, suffix);
+    if (getenv("BLOOMERY_WRITE_FIXTURES") && access(path, F_OK) != 0) {
+        FILE *out = fopen(path, "wb");
+        assert_true(out && fwrite(today.bytes, today.size, 1, out) == 1 && fclose(out) == 0);
+    }
+    struct image stored = contents_of(path);
     if (stored.size != today.size || memcmp(stored.bytes, today.bytes, today.size) != 0)
         fail_msg("the same calls no longer give %s", path);
     return stored;
@@ -45,11 +55,11 @@ static struct filter *fixture_opened(const char *name, const char *suffix, struc
 }
 
 static void change_in_several_ways(struct filter *filter, struct filter_journal *journal) {
-    filter_advance(filter, 1800000030000);
+    ids_set_time(1800000030000);
     ids_add(filter, EARLY_IDS, ALL_IDS - EARLY_IDS, journal);
     for (uint64_t id = 0; id < FIRST_KEPT_ID; id++) {
         bool excluded;
-        filter_exclude(filter, id_item(&id), &excluded, journal);
+        filter_exclude(filter, ids_now, id_item(&id), &excluded, journal);
         filter_remove(filter, id_item(&id), journal);
     }
     ids_add(filter, FIRST_KEPT_ID / 2, FIRST_KEPT_ID, journal);
@@ -61,7 +71,7 @@ static void stored_filters_open_and_stored_effects_replay(void **state) {
     for (size_t i = 0; i < SPECIMEN_COUNT; i++) {
         struct specimen specimen = specimen_at(i);
         struct filter *today = filter_made(specimen.params, &mem);
-        filter_advance(today, 1800000000000);
+        ids_set_time(1800000000000);
         ids_add(today, 0, EARLY_IDS, NULL);
         struct filter *before = fixture_opened(specimen.name, "before", today);
         ids_assert_present(before, 0, EARLY_IDS);
@@ -81,6 +91,28 @@ static void stored_filters_open_and_stored_effects_replay(void **state) {
         filter_destroy(before);
         filter_destroy(after);
     }
+}
+
+/* Its age is a Unix time, and each slice has room for the whole capacity. */
+static void a_window_that_is_tied_to_no_clock_opens_and_goes_on(void **state) {
+    (void)state;
+    struct image first = contents_of(path_of("window", "before"));
+    struct image effects = contents_of(path_of("window", "effects"));
+    struct image last = contents_of(path_of("window", "after"));
+    struct filter *before = image_open(first, &mem), *after = image_open(last, &mem);
+    tape_play(&(struct tape){.bytes = effects.bytes, .size = effects.size}, before);
+    assert_same_state(before, after);
+    ids_set_time(0);
+    filter_note_arrival(after, ids_now);
+    ids_set_time(60000);
+    ids_assert_present(after, EARLY_IDS, ALL_IDS - EARLY_IDS);
+    ids_set_time(80000);
+    assert_int_equal(ids_found(after, 0, ALL_IDS), 0);
+    free(first.bytes);
+    free(effects.bytes);
+    free(last.bytes);
+    filter_destroy(before);
+    filter_destroy(after);
 }
 
 static void the_hash_is_xxh3_at_every_length(void **state) {
@@ -117,6 +149,7 @@ int main(void) {
     mem = filter_system_mem();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stored_filters_open_and_stored_effects_replay),
+        cmocka_unit_test(a_window_that_is_tied_to_no_clock_opens_and_goes_on),
         cmocka_unit_test(the_hash_is_xxh3_at_every_length),
         cmocka_unit_test(layers_are_planned_as_they_always_were),
     };

@@ -34,10 +34,10 @@ static void use_filter(struct filter *filter) {
     if (filter_is_loading(filter)) return;
     struct filter_item item = {"item", 4};
     uint8_t outcome, found;
-    filter_advance(filter, 1);
-    filter_health(filter);
+    filter_date_inserts(filter, filter_now(filter), NULL);
+    filter_health(filter, FILTER_NO_TIME);
     filter_insert(filter, &item, 1, false, &outcome, NULL);
-    filter_lookup(filter, &item, 1, &found);
+    filter_lookup(filter, FILTER_NO_TIME, &item, 1, &found);
     if (filter_kind(filter) != FILTER_BLOOM) filter_remove(filter, item, NULL);
 }
 

@@ -12,7 +12,6 @@ static const char *const commands[] = {
     "BF.INSERT b@ CAPACITY 10 ITEMS # # # # # # # # # # # #",
     "BF.MADD b@ # # # # # # # #",
     "BF.MADD w@ # # # # # # # #",
-    "BF.EXCLUDE b@ # # # # # # # #",
     "BF.MERGE b@ b@ b@",
     "BF.REBUILD b@ START 0.01 50",
     "BF.REBUILD b@ ADD # # # #",

@@ -11,8 +11,6 @@
 
 enum { DATABASES = 16, MOST_WORDS = 64, PATIENCE_US = 60 * 1000 * 1000 };
 
-#define YEAR_2100_MS 4102444800000
-
 static void require(bool condition, const char *what) {
     if (condition) return;
     fprintf(stderr, "the rig failed: %s\n", what);
@@ -107,10 +105,6 @@ struct digest {
 
 static void digest_entry(void *context, struct entry *entry) {
     struct digest *digest = context;
-    if (entry->value.type == &bloom_type) {
-        filter_advance(entry->value.filter, YEAR_2100_MS);
-        if (entry->value.replacement) filter_advance(entry->value.replacement, YEAR_2100_MS);
-    }
     digest->bytes.len = 0;
     buffer_append_varint(&digest->bytes, digest->db);
     buffer_append_varint(&digest->bytes, (uint64_t)entry->expires_ms);

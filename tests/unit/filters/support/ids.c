@@ -6,6 +6,8 @@
 /* Not a multiple of the engines' batch, so that calls end in a partial one. */
 enum { CALL_SIZE = 300 };
 
+struct filter_time ids_now;
+
 struct call {
     uint64_t ids[CALL_SIZE];
     struct filter_item items[CALL_SIZE];
@@ -28,6 +30,7 @@ struct id_outcomes ids_insert(struct filter *filter, uint64_t first, uint64_t co
     struct call call;
     for (uint64_t done = 0, size; done < count; done += size) {
         size = fill(&call, first + done, count - done);
+        filter_date_inserts(filter, ids_now, journal);
         filter_insert(filter, call.items, size, false, call.answers, journal);
         for (size_t i = 0; i < size; i++) {
             if (call.answers[i] > FILTER_ITEM_NO_MEMORY) fail_msg("outcome %d", call.answers[i]);
@@ -49,9 +52,10 @@ uint64_t ids_found(struct filter *filter, uint64_t first, uint64_t count) {
     struct call call;
     for (uint64_t done = 0, size; done < count; done += size) {
         size = fill(&call, first + done, count - done);
-        filter_lookup(filter, call.items, size, call.answers);
+        filter_lookup(filter, ids_now, call.items, size, call.answers);
         for (size_t i = 0; i < size; i++) found += call.answers[i];
     }
+    filter_count_lookups(filter, count, found);
     return found;
 }
 
@@ -71,6 +75,7 @@ uint64_t id_next_found(struct filter *filter, uint64_t first) {
 enum filter_outcome id_insert(struct filter *filter, uint64_t id, struct filter_journal *journal) {
     struct filter_item item = id_item(&id);
     uint8_t outcome;
+    filter_date_inserts(filter, ids_now, journal);
     filter_insert(filter, &item, 1, false, &outcome, journal);
     return outcome;
 }
@@ -78,7 +83,7 @@ enum filter_outcome id_insert(struct filter *filter, uint64_t id, struct filter_
 bool id_found(struct filter *filter, uint64_t id) {
     struct filter_item item = id_item(&id);
     uint8_t found;
-    filter_lookup(filter, &item, 1, &found);
+    filter_lookup(filter, ids_now, &item, 1, &found);
     return found;
 }
 

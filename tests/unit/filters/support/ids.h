@@ -11,6 +11,13 @@ static inline struct filter_item id_item(const uint64_t *id) {
     return (struct filter_item){(const char *)id, sizeof *id};
 }
 
+/* The time of every call below. It starts as FILTER_NO_TIME. */
+extern struct filter_time ids_now;
+
+static inline void ids_set_time(int64_t ms) {
+    ids_now = (struct filter_time){.clock = 1, .ms = ms};
+}
+
 struct id_outcomes {
     uint64_t present, added, full, no_memory;
 };

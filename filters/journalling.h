@@ -1,4 +1,4 @@
-/* filters/replay.h: writes the records that filter_replay applies. Private to filters/.
+/* filters/journalling.h: writes the records that filter_replay applies. Private to filters/.
  * Every function accepts a NULL journal. */
 #pragma once
 
@@ -8,14 +8,17 @@
  * TRANSFER_EFFECT up belong to chunked loads. */
 enum effect_type {
     EFFECT_INSERT = 1,    /* Hashes. */
-    EFFECT_INSERT_AT = 2, /* A window's clock in 8 bytes, then hashes. */
+    EFFECT_INSERT_AT = 2, /* A window's age in 8 bytes, then hashes. */
     EFFECT_REMOVE = 3,    /* One hash. */
     EFFECT_COMPACT = 4,
     EFFECT_CLEAR = 5,
     EFFECT_EXCLUDE = 6,    /* The item. */
     EFFECT_READMIT = 7,    /* The item. */
     EFFECT_INCOMPLETE = 8, /* One byte: 1 sets the mark and 0 lifts it. */
+    EFFECT_TIE = 9,        /* A window's new clock, its offset and the age, in 8 bytes each. */
 };
+
+enum { EFFECT_AGE_SIZE = 8 };
 
 void effect_record(struct filter_journal *journal, enum effect_type type, const void *payload,
                    size_t size);
