@@ -2,30 +2,18 @@
 
 #include <inttypes.h>
 #include <limits.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uv.h>
 
-/* A limit is the number that follows `label` at the start of a line of `file`. */
-struct limit_source {
-    const char *file, *label;
-};
-
 struct cgroup_version {
     const char *file_system;
     const char *controller; /* Version 2 has one hierarchy, which names no controller. */
-    struct limit_source sources[2];
-};
-
-static const struct cgroup_version versions[] = {
-    /* The second source covers parents that a container cannot see. */
-    {"cgroup",
-     "memory",
-     {{"memory.limit_in_bytes", ""}, {"memory.stat", "hierarchical_memory_limit "}}},
-    /* Past memory.high the kernel does not kill the process, but slows it to a crawl. */
-    {"cgroup2", "", {{"memory.max", ""}, {"memory.high", ""}}},
+    /* Lowers *limit to what the group with this folder allows. */
+    void (*lower)(const char *folder, uint64_t *limit);
 };
 
 static bool list_has(char *list, const char *wanted) {
@@ -34,19 +22,52 @@ static bool list_has(char *list, const char *wanted) {
     return false;
 }
 
-/* A missing file and the word "max" both leave *limit as it is. */
-static void lower_to(const char *folder, const struct limit_source *source, uint64_t *limit) {
+/* The number in the given column of the line that starts with `label`. 0 for a missing file, and
+ * for "max" or -1, which mean no limit. */
+static uint64_t read_number(const char *folder, const char *name, const char *label, int column) {
     char path[PATH_MAX + 32], line[128];
-    snprintf(path, sizeof path, "%s/%s", folder, source->file);
+    snprintf(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "re");
-    if (!file) return;
-    size_t skipped = strlen(source->label);
+    if (!file) return 0;
+    intmax_t number = 0;
     while (fgets(line, sizeof line, file)) {
-        if (strncmp(line, source->label, skipped) != 0) continue;
-        uint64_t bytes = strtoumax(line + skipped, NULL, 10);
-        if (bytes > 0 && bytes < *limit) *limit = bytes;
+        if (strncmp(line, label, strlen(label)) != 0) continue;
+        char *rest = line;
+        for (int skipped = 0; skipped < column; skipped++) strsep(&rest, " ");
+        number = rest ? strtoimax(rest, NULL, 10) : 0;
     }
     fclose(file);
+    return number > 0 ? (uint64_t)number : 0;
+}
+
+static void lower_to(uint64_t value, uint64_t *limit) {
+    if (value > 0 && value < *limit) *limit = value;
+}
+
+/* The second file covers parents that a container cannot see. */
+static void lower_memory_v1(const char *folder, uint64_t *limit) {
+    lower_to(read_number(folder, "memory.limit_in_bytes", "", 0), limit);
+    lower_to(read_number(folder, "memory.stat", "hierarchical_memory_limit ", 1), limit);
+}
+
+/* Past memory.high the kernel does not kill the process, but slows it to a crawl. */
+static void lower_memory_v2(const char *folder, uint64_t *limit) {
+    lower_to(read_number(folder, "memory.max", "", 0), limit);
+    lower_to(read_number(folder, "memory.high", "", 0), limit);
+}
+
+static void lower_to_quota(uint64_t quota, uint64_t period, uint64_t *cores) {
+    if (period > 0) lower_to((quota + period - 1) / period, cores);
+}
+
+static void lower_cores_v1(const char *folder, uint64_t *cores) {
+    lower_to_quota(read_number(folder, "cpu.cfs_quota_us", "", 0),
+                   read_number(folder, "cpu.cfs_period_us", "", 0), cores);
+}
+
+static void lower_cores_v2(const char *folder, uint64_t *cores) {
+    lower_to_quota(read_number(folder, "cpu.max", "", 0), read_number(folder, "cpu.max", "", 1),
+                   cores);
 }
 
 /* Lines of /proc/self/cgroup read "id:controllers:path". `out` has PATH_MAX bytes. */
@@ -86,8 +107,7 @@ static void climb(const struct cgroup_version *version, const char *mount_point,
     char folder[PATH_MAX];
     if (snprintf(folder, sizeof folder, "%s%s", mount_point, group + hidden) >= PATH_MAX) return;
     for (;;) {
-        for (size_t i = 0; i < sizeof version->sources / sizeof *version->sources; i++)
-            lower_to(folder, &version->sources[i], limit);
+        version->lower(folder, limit);
         char *last = strrchr(folder + strlen(mount_point), '/');
         if (!last) return;
         *last = '\0';
@@ -120,7 +140,17 @@ static void lower_to_group(const struct cgroup_version *version, uint64_t *limit
 
 uint64_t machine_usable_memory(void) {
     uint64_t limit = uv_get_total_memory();
-    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++)
-        lower_to_group(&versions[i], &limit);
+    lower_to_group(&(struct cgroup_version){"cgroup", "memory", lower_memory_v1}, &limit);
+    lower_to_group(&(struct cgroup_version){"cgroup2", "", lower_memory_v2}, &limit);
     return limit;
+}
+
+unsigned machine_usable_cores(void) {
+    cpu_set_t allowed;
+    /* The call fails only on a machine with more cores than the set has room for. */
+    uint64_t cores =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : CPU_SETSIZE;
+    lower_to_group(&(struct cgroup_version){"cgroup", "cpu", lower_cores_v1}, &cores);
+    lower_to_group(&(struct cgroup_version){"cgroup2", "", lower_cores_v2}, &cores);
+    return (unsigned)cores;
 }

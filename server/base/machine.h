@@ -1,4 +1,4 @@
-/* server/base/machine.h: how much memory the system lets this process use. */
+/* server/base/machine.h: how much memory and how many cores the system lets this process use. */
 #pragma once
 
 #include <stdint.h>
@@ -7,3 +7,5 @@
  * is less. Containers and systemd units set such limits, in version 1 or 2 of cgroups. Each call
  * reads a few files of the kernel, and is safe from any thread. */
 uint64_t machine_usable_memory(void);
+/* The same for cores: those that it may run on, or its groups' quota of CPU time, rounded up. */
+unsigned machine_usable_cores(void);

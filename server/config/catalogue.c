@@ -26,6 +26,8 @@ const struct setting setting_table[] = {
      .help = "Mode of that socket; 0 leaves it to the umask."},
     {INTEGER("tcp-backlog", tcp_backlog, "511", 0, INT32_MAX), FIXED,
      .help = "Connections that may wait to be accepted."},
+    {INTEGER("io-threads", io_threads, "0", 0, 128), FIXED,
+     .help = "Threads for sockets, with the main one; 0 goes by the cores, 1 is no other."},
     {INTEGER("tcp-keepalive", tcp_keepalive, "300", 0, INT16_MAX),
      .help = "Seconds of silence before TCP probes a client; 0 for never."},
     {INTEGER("timeout", timeout, "0", 0, INT32_MAX),

@@ -36,7 +36,7 @@ static const struct tuning {
     {FORM_SWITCH, "always-show-logo set-proc-title crash-log-enabled crash-memcheck-enabled "
                   "io-threads-do-reads mptcp extended-redis-compatibility lua-replicate-commands "
                   "lua-enable-insecure-api tls-session-caching"},
-    {FORM_NUMBER, "io-threads lookahead prefetch-batch-max-size events-per-io-thread "
+    {FORM_NUMBER, "lookahead prefetch-batch-max-size events-per-io-thread "
                   "max-new-connections-per-cycle max-new-tls-connections-per-cycle "
                   "shutdown-timeout tracking-table-max-keys tls-session-cache-size "
                   "tls-session-cache-timeout rdma-completion-vector rdma-rx-size"},

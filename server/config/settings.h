@@ -52,6 +52,7 @@ struct primary_address {
 struct settings {
     struct word_list bind; /* "*" and "::*" mean every address; a leading '-', optional. */
     int64_t port, tcp_backlog, tcp_keepalive, timeout, maxclients, unixsocketperm;
+    int64_t io_threads; /* 0 to go by the cores. */
     char *unixsocket;
     int protected_mode; /* enum protected_mode */
 

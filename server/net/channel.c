@@ -24,17 +24,17 @@ void channel_watch(struct channel *channel, bool read, bool write, uv_poll_cb re
     uv_poll_start(&channel->poll, events, ready);
 }
 
-static void set_option(const struct channel *channel, int level, int name, int value) {
-    setsockopt(channel->fd, level, name, &value, sizeof value);
+static void set_option(int fd, int level, int name, int value) {
+    setsockopt(fd, level, name, &value, sizeof value);
 }
 
-void channel_tune(struct channel *channel, int keepalive_seconds) {
-    set_option(channel, IPPROTO_TCP, TCP_NODELAY, 1);
+void socket_tune(int fd, int keepalive_seconds) {
+    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     if (keepalive_seconds == 0) return;
-    set_option(channel, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(channel, IPPROTO_TCP, TCP_KEEPIDLE, keepalive_seconds);
-    set_option(channel, IPPROTO_TCP, TCP_KEEPINTVL, keepalive_seconds / KEEPALIVE_PROBES + 1);
-    set_option(channel, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
+    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, keepalive_seconds);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, keepalive_seconds / KEEPALIVE_PROBES + 1);
+    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, KEEPALIVE_PROBES);
 }
 
 /* Turns the result of a read or write into ours, and notes what to wait for. */

@@ -24,7 +24,7 @@ void channel_close(struct channel *channel, uv_close_cb closed);
 /* Costs system calls only when the wish changes. */
 void channel_watch(struct channel *channel, bool read, bool write, uv_poll_cb ready);
 /* For TCP: no delay, and keep-alive probes after that many seconds unless 0. */
-void channel_tune(struct channel *channel, int keepalive_seconds);
+void socket_tune(int fd, int keepalive_seconds);
 
 /* A count of bytes, or one of the three results above. CHANNEL_BROKEN sets errno. */
 ssize_t channel_read(struct channel *channel, void *out, size_t size);

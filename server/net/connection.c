@@ -57,10 +57,27 @@ static void on_poll(uv_poll_t *handle, int status, int events) {
         connection_on_events(connection, events);
 }
 
-struct connection *connection_open(struct connection_pool *pool, int fd) {
+/* An I/O thread reads once for each wish, so there is none while earlier input waits to be run. */
+static void watch(struct connection *connection, bool read, bool write) {
+    if (!connection->pool->threads)
+        channel_watch(&connection->channel, read, write, on_poll);
+    else if (read && (!connection->has_backlog || (connection->session.flags & SESSION_BLOCKED)))
+        remote_read(&connection->remote,
+                    connection->session.user && unread(&connection->session) == 0);
+}
+
+static bool open_socket(struct connection *connection, struct connection_pool *pool, int fd,
+                        struct tls_stream *tls) {
+    if (pool->threads) return remote_open(&connection->remote, pool->threads, fd, tls);
+    if (!channel_open(&connection->channel, pool->server.loop, fd)) return false;
+    connection->channel.tls = tls;
+    return true;
+}
+
+struct connection *connection_open(struct connection_pool *pool, int fd, struct tls_stream *tls) {
     static const struct session_host host = {wake, unsent, unread};
     struct connection *connection = memory_allocate(sizeof *connection);
-    if (!connection || !channel_open(&connection->channel, pool->server.loop, fd)) {
+    if (!connection || !open_socket(connection, pool, fd, tls)) {
         memory_free(connection);
         return NULL;
     }
@@ -89,7 +106,10 @@ void connection_close(struct connection *connection) {
     list_remove(&connection->in_held);
     connection->pool->buffered -= connection->buffered;
     buffer_release(&connection->input);
-    channel_close(&connection->channel, on_closed);
+    if (connection->pool->threads)
+        remote_close(&connection->remote);
+    else
+        channel_close(&connection->channel, on_closed);
 }
 
 static struct output_limit output_limit_of(const struct connection *connection) {
@@ -113,52 +133,74 @@ static size_t reply_limit_of(const struct connection *connection) {
     return connection->sent + (hard > 0 && hard < affordable ? hard : affordable);
 }
 
-/* Runs one batch from the start of *input and moves past it. False if no whole request is there. */
-static bool run_batch(struct connection *connection, struct slice *input, bool *had_share) {
+/* Input to run, whose first `parsed_count` requests an I/O thread has parsed already. */
+struct input {
+    struct slice bytes;
+    const struct request *parsed;
+    size_t parsed_count;
+};
+
+/* Returns how many whole requests it found at the start of the input, a batch at most. */
+static size_t next_batch(struct connection *connection, struct input *input,
+                         const struct request **requests) {
     struct session *session = &connection->session;
-    const struct connection_needs *server = &connection->pool->server;
+    if (!session->user) input->parsed_count = 0;
+    if (input->parsed_count > 0) {
+        *requests = input->parsed;
+        return input->parsed_count < REQUEST_BATCH_SIZE ? input->parsed_count : REQUEST_BATCH_SIZE;
+    }
     struct request_batch *batch = &connection->pool->workspace->batch;
     struct request_limits limits = {STRANGER_ARGUMENTS, STRANGER_ARGUMENT_SIZE};
-    if (session->user)
-        limits = (struct request_limits){(size_t)server->settings->proto_max_multibulk_len,
-                                         (size_t)server->settings->proto_max_bulk_len};
+    if (session->user) limits = connection_request_limits(connection->pool->server.settings);
     /* One at a time before AUTH, since each may lift the limits for the next. */
-    request_parse(batch, &connection->progress, *input, &limits,
+    request_parse(batch, &connection->progress, input->bytes, &limits,
                   session->user ? REQUEST_BATCH_SIZE : 1);
-    if (batch->count == 0) {
-        if (batch->error) fail_protocol(session, batch->error);
-        return false;
-    }
+    if (batch->count == 0 && batch->error) fail_protocol(session, batch->error);
+    *requests = batch->requests;
+    return batch->count;
+}
+
+/* Runs one batch from the start of *input and moves past it. False if no whole request is there. */
+static bool run_batch(struct connection *connection, struct input *input, bool *had_share) {
+    struct session *session = &connection->session;
+    const struct request *requests;
+    size_t count = next_batch(connection, input, &requests);
+    if (count == 0) return false;
     session->reply.limit = reply_limit_of(connection);
     connection->running = true;
-    size_t done = dispatcher_run(server->dispatcher, session, batch->requests, batch->count);
+    size_t done = dispatcher_run(connection->pool->server.dispatcher, session, requests, count);
     connection->running = false;
     wake(session); /* Serving others during a busy script takes its caller off the list. */
     session->reply.limit = 0;
     for (size_t i = 0; i < done; i++) {
-        input->data += batch->requests[i].size;
-        input->len -= batch->requests[i].size;
+        input->bytes.data += requests[i].size;
+        input->bytes.len -= requests[i].size;
     }
-    *had_share = done < batch->count;
+    if (input->parsed_count > 0) {
+        input->parsed += done;
+        input->parsed_count -= done;
+    }
+    *had_share = done < count;
     return true;
 }
 
 /* Runs a turn's share of `input`, and returns the rest. */
-static struct slice run_input(struct connection *connection, struct slice input) {
+static struct slice run_input(struct connection *connection, struct input input) {
     const struct session *session = &connection->session;
     bool had_share = false, whole = true;
-    for (int i = 0; i < BATCHES_A_TURN && input.len > 0 && whole && !had_share; i++) {
+    for (int i = 0; i < BATCHES_A_TURN && input.bytes.len > 0 && whole && !had_share; i++) {
         if ((session->flags & HALTED) || session->reply.out.failed) break;
         whole = run_batch(connection, &input, &had_share);
     }
-    connection->has_backlog = whole && input.len > 0;
-    return input;
+    connection->has_backlog = whole && input.bytes.len > 0;
+    return input.bytes;
 }
 
 static void run_stored_input(struct connection *connection) {
     struct buffer *input = &connection->input;
-    struct slice rest = run_input(connection, (struct slice){input->data + connection->input_at,
-                                                             unread(&connection->session)});
+    struct slice rest =
+        run_input(connection, (struct input){.bytes = {input->data + connection->input_at,
+                                                       unread(&connection->session)}});
     connection->input_at = input->len - rest.len;
     /* Moving the rest only once as much has been run keeps the cost linear. */
     if (connection->input_at < rest.len) return;
@@ -197,6 +239,7 @@ static void count_buffers(struct connection *connection) {
     const struct session *session = &connection->session;
     size_t now = connection->input.capacity;
     if (!(session->flags & SESSION_REPLICA)) now += session->reply.out.capacity;
+    if (connection->pool->threads) now += remote_unsent(&connection->remote);
     if (session->transaction) now += session->transaction->queue.capacity;
     connection->pool->buffered += now - connection->buffered;
     connection->buffered = now;
@@ -212,9 +255,10 @@ static void release_empty_buffers(struct connection *connection) {
 /* Its memory goes now, although it closes only at the end of the turn. */
 static void drop_for_memory(struct connection *connection) {
     struct session *session = &connection->session;
-    if (session->reply.out.capacity > connection->input.capacity) {
+    if (connection->input.capacity < connection->buffered / 2) {
         buffer_release(&session->reply.out);
         connection->sent = 0;
+        connection->holds = (struct holds){0};
         session->reply.out.failed = true;
         session_kill(session);
         buffer_release(&connection->input);
@@ -237,7 +281,7 @@ static void shed_buffers(struct connection_pool *pool) {
         struct connection *largest = NULL;
         LIST_FOR_EACH(link, &pool->all) {
             struct connection *connection = CONTAINER_OF(link, struct connection, in_all);
-            if (connection->running) continue;
+            if (connection->running || (connection->session.flags & SESSION_KILLED)) continue;
             release_empty_buffers(connection);
             if (!largest || connection->buffered > largest->buffered) largest = connection;
         }
@@ -246,28 +290,59 @@ static void shed_buffers(struct connection_pool *pool) {
     }
 }
 
-static void read_and_run(struct connection *connection) {
-    struct connection_pool *pool = connection->pool;
+static void end_input(struct connection *connection, bool is_broken) {
     struct session *session = &connection->session;
-    ssize_t got = channel_read(&connection->channel, pool->workspace->bytes, READ_SIZE);
-    if (got == CHANNEL_WAIT) return;
-    if (got < 0) {
-        /* A client that only closed its own half still gets its replies. */
-        bool may_listen =
-            got == CHANNEL_ENDED && !(session->flags & (SESSION_BLOCKED | SESSION_REPLICA));
-        session->flags |= may_listen ? SESSION_CLOSING : SESSION_KILLED;
-        return;
-    }
-    pool->server.traffic->input_bytes += (uint64_t)got;
-    connection->moved_ms = pool->now_ms;
-    struct slice fresh = {pool->workspace->bytes, (size_t)got};
+    /* A client that only closed its own half still gets its replies. */
+    bool may_listen = !is_broken && !(session->flags & (SESSION_BLOCKED | SESSION_REPLICA));
+    session->flags |= may_listen ? SESSION_CLOSING : SESSION_KILLED;
+    wake(session);
+}
+
+static void take_input(struct connection *connection, struct input fresh) {
+    struct session *session = &connection->session;
+    connection->pool->server.traffic->input_bytes += fresh.bytes.len;
+    connection->moved_ms = connection->pool->now_ms;
     if (unread(session) > 0) {
-        if (store_input(connection, fresh)) run_stored_input(connection);
+        if (store_input(connection, fresh.bytes)) run_stored_input(connection);
         return;
     }
     struct slice rest = run_input(connection, fresh);
     if (rest.len > 0 && !(session->flags & FINISHED)) store_input(connection, rest);
 }
+
+static void read_and_run(struct connection *connection) {
+    char *bytes = connection->pool->workspace->bytes;
+    ssize_t got = channel_read(&connection->channel, bytes, READ_SIZE);
+    if (got > 0) take_input(connection, (struct input){.bytes = {bytes, (size_t)got}});
+    if (got < 0) end_input(connection, got == CHANNEL_BROKEN);
+}
+
+static void on_remote_input(struct remote *remote, struct slice bytes,
+                            const struct request *requests, size_t count) {
+    struct connection *connection = CONTAINER_OF(remote, struct connection, remote);
+    wake(&connection->session);
+    if (connection->pool->stopped || (connection->session.flags & FINISHED)) return;
+    take_input(connection, (struct input){bytes, requests, count});
+    count_buffers(connection);
+    shed_buffers(connection->pool);
+}
+
+static void on_remote_ended(struct remote *remote, bool is_broken) {
+    end_input(CONTAINER_OF(remote, struct connection, remote), is_broken);
+}
+
+static void on_remote_sent(struct remote *remote) {
+    struct connection *connection = CONTAINER_OF(remote, struct connection, remote);
+    connection->socket_full = false;
+    wake(&connection->session);
+}
+
+static void on_remote_closed(struct remote *remote) {
+    memory_free(CONTAINER_OF(remote, struct connection, remote));
+}
+
+const struct remote_events connection_remote_events = {on_remote_input, on_remote_ended,
+                                                       on_remote_sent, on_remote_closed};
 
 void connection_serve(struct connection *connection) {
     struct session *session = &connection->session;
@@ -276,10 +351,10 @@ void connection_serve(struct connection *connection) {
     if (connection->pool->stopped || (session->flags & FINISHED)) return;
     if (must_wait(connection)) {
         /* Only now, because most clients send nothing while they wait. */
-        channel_watch(&connection->channel, false, false, on_poll);
+        watch(connection, false, false);
     } else if (connection->has_backlog && !(session->flags & SESSION_BLOCKED)) {
         run_stored_input(connection);
-    } else {
+    } else if (!connection->pool->threads) {
         read_and_run(connection);
     }
     count_buffers(connection);
@@ -318,8 +393,9 @@ static void tell_drained(struct session *session) {
 static void send_output(struct connection *connection) {
     struct session *session = &connection->session;
     struct buffer *out = &session->reply.out;
-    ssize_t sent = channel_write(&connection->channel, (struct slice){out->data + connection->sent,
-                                                                      connection->holds.sendable});
+    struct slice bytes = {out->data + connection->sent, connection->holds.sendable};
+    ssize_t sent = connection->pool->threads ? remote_write(&connection->remote, bytes)
+                                             : channel_write(&connection->channel, bytes);
     if (sent < 0) {
         session->flags |= SESSION_KILLED;
         return;
@@ -338,6 +414,11 @@ static void send_output(struct connection *connection) {
         buffer_consume(out, connection->sent);
         connection->sent = 0;
     }
+}
+
+static bool is_flushed(struct connection *connection) {
+    return unsent(&connection->session) == 0 &&
+           (!connection->pool->threads || remote_is_flushed(&connection->remote));
 }
 
 void connection_attend(struct connection *connection) {
@@ -361,7 +442,7 @@ void connection_attend(struct connection *connection) {
     }
     if (unsent(session) == 0) connection->over_soft_ms = 0;
     bool closing = session->flags & SESSION_CLOSING;
-    if ((session->flags & SESSION_KILLED) || (closing && unsent(session) == 0)) {
+    if ((session->flags & SESSION_KILLED) || (closing && is_flushed(connection))) {
         connection_close(connection);
         return;
     }
@@ -371,9 +452,9 @@ void connection_attend(struct connection *connection) {
     else
         list_remove(&connection->in_held);
     bool reads = !closing && !must_wait(connection);
-    channel_watch(&connection->channel, reads, connection->socket_full, on_poll);
+    watch(connection, reads, connection->socket_full);
     bool has_work = (connection->has_backlog && !(session->flags & SESSION_BLOCKED)) ||
-                    channel_has_buffered(&connection->channel);
+                    (!pool->threads && channel_has_buffered(&connection->channel));
     if (has_work && reads) enlist(&pool->ready, &connection->in_ready);
 }
 

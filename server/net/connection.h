@@ -1,12 +1,15 @@
 /* server/net/connection.h: one client's bytes, in and out. Private to this folder.
  *
  * A turn of the loop has two halves. In the first, connection_serve reads and runs requests. Then
- * the journal is flushed, and in the second connection_attend sends replies and closes. */
+ * the journal is flushed, and in the second connection_attend sends replies and closes.
+ * With I/O threads the same holds, but bytes come and go by threads/remote.h, not by system calls.
+ */
 #pragma once
 
 #include "server/net/channel.h"
 #include "server/net/holds.h"
 #include "server/net/needs.h"
+#include "server/net/threads/remote.h"
 
 enum { READ_SIZE = 128 * 1024 };
 
@@ -19,6 +22,7 @@ struct workspace {
 /* What connections share. */
 struct connection_pool {
     struct connection_needs server;
+    struct io_threads *threads; /* NULL if the loop works the sockets itself. */
     struct workspace *workspace;
     struct list all;
     struct list ready;   /* Have input to run, whatever their sockets say. */
@@ -31,7 +35,10 @@ struct connection_pool {
 
 struct connection {
     struct session session;
-    struct channel channel;
+    union {
+        struct channel channel;
+        struct remote remote; /* With I/O threads. */
+    };
     struct connection_pool *pool;
     struct list in_all, in_ready, in_pending, in_held;
 
@@ -50,9 +57,11 @@ struct connection {
     int64_t over_soft_ms; /* Since when its output has been over the soft limit, or 0. */
 };
 
-/* Takes `fd` over, unless it fails (NULL). */
-struct connection *connection_open(struct connection_pool *pool, int fd);
-/* Its memory lasts until the end of the loop's turn. */
+extern const struct remote_events connection_remote_events;
+
+/* Takes over `fd` and `tls`, which may be NULL, unless it fails (NULL). */
+struct connection *connection_open(struct connection_pool *pool, int fd, struct tls_stream *tls);
+/* Its memory lasts at least until the end of the loop's turn. */
 void connection_close(struct connection *connection);
 
 void connection_serve(struct connection *connection);
@@ -61,3 +70,9 @@ void connection_attend(struct connection *connection);
 void connection_review(struct connection *connection);
 /* Reacts to libuv's events for its socket. */
 void connection_on_events(struct connection *connection, int events);
+
+/* What an authenticated client may send. */
+static inline struct request_limits connection_request_limits(const struct settings *settings) {
+    return (struct request_limits){(size_t)settings->proto_max_multibulk_len,
+                                   (size_t)settings->proto_max_bulk_len};
+}

@@ -6,11 +6,17 @@
 
 #include "server/base/clock.h"
 #include "server/base/log.h"
+#include "server/base/machine.h"
 #include "server/base/memory.h"
 #include "server/net/address.h"
 #include "server/net/connection.h"
 
-enum { TICKS_A_REVIEW = 10, KEPT_ARGUMENT_ROOM = 1 << 20, TLS_CLIENT_SIZE = 16 * 1024 };
+enum {
+    MOST_DEFAULT_IO_THREADS = 7,
+    TICKS_A_REVIEW = 10,
+    KEPT_ARGUMENT_ROOM = 1 << 20,
+    TLS_CLIENT_SIZE = 16 * 1024
+};
 
 struct connections {
     struct connection_pool pool;
@@ -41,6 +47,8 @@ static void attend_all(struct connections *connections) {
         }
     }
     take_each(&pool->pending, offsetof(struct connection, in_pending), connection_attend);
+    if (pool->threads)
+        io_threads_flush(pool->threads, connection_request_limits(pool->server.settings));
 }
 
 static void serve_ready(struct connections *connections) {
@@ -69,6 +77,15 @@ static void on_before_sleep(uv_prepare_t *handle) {
     end_turn(handle->data);
 }
 
+/* As in Redis, the main thread counts as one of io-threads. On two cores, others only get in its
+ * way; on more, one core is left for the disk's threads and the kernel. */
+static size_t count_io_threads(const struct settings *settings) {
+    if (settings->io_threads > 0) return (size_t)settings->io_threads - 1;
+    size_t cores = machine_usable_cores();
+    if (cores <= 2) return 0;
+    return cores - 2 < MOST_DEFAULT_IO_THREADS ? cores - 2 : MOST_DEFAULT_IO_THREADS;
+}
+
 struct connections *connections_open(const struct connection_needs *needs) {
     uv_loop_t *loop = needs->loop;
     struct connections *connections = memory_allocate(sizeof *connections);
@@ -76,6 +93,13 @@ struct connections *connections_open(const struct connection_needs *needs) {
     struct connection_pool *pool = &connections->pool;
     *pool = (struct connection_pool){
         .server = *needs, .workspace = &connections->usual, .now_ms = clock_unix_ms()};
+    size_t threads = count_io_threads(needs->settings);
+    if (threads > 0 &&
+        !(pool->threads = io_threads_open(loop, threads, &connection_remote_events))) {
+        memory_free(connections);
+        return NULL;
+    }
+    if (threads > 0) log_write(LOG_NOTICE, "Sockets are worked by %zu I/O threads", threads);
     list_init(&pool->all);
     list_init(&pool->ready);
     list_init(&pool->pending);
@@ -103,6 +127,7 @@ void connections_close(struct connections *connections) {
     attend_all(connections);
     while (!list_is_empty(&connections->pool.all))
         connection_close(CONTAINER_OF(connections->pool.all.next, struct connection, in_all));
+    io_threads_close(connections->pool.threads);
     request_batch_release(&connections->usual.batch);
     request_batch_release(&connections->aside.batch);
     uv_close((uv_handle_t *)&connections->after_reads, on_closed);
@@ -139,15 +164,17 @@ void connections_admit(struct connections *connections, int fd, struct tls *tls)
     }
     /* OpenSSL's buffers for a client are far larger than ours, and cannot be taken back. */
     bool fits = !tls || !memory_is_overdrawn(server->sessions->count * TLS_CLIENT_SIZE);
-    struct connection *connection = fits ? connection_open(&connections->pool, fd) : NULL;
+    struct tls_stream *stream = fits && tls ? tls_accept(tls, fd) : NULL;
+    struct connection *connection =
+        !tls || stream ? connection_open(&connections->pool, fd, stream) : NULL;
     if (!connection) {
+        tls_close(stream);
         turn_away(server, fd, tls, "-OOM no memory for another client\r\n");
         return;
     }
     struct session *session = &connection->session;
-    if (tls && !(connection->channel.tls = tls_accept(tls, fd))) session_kill(session);
     enum address_kind kind = address_describe(fd, session->address, session->local_address);
-    if (kind != ADDRESS_UNIX) channel_tune(&connection->channel, (int)settings->tcp_keepalive);
+    if (kind != ADDRESS_UNIX) socket_tune(fd, (int)settings->tcp_keepalive);
     log_write(LOG_VERBOSE, "Accepted %s", session->address);
     const char *refusal = session->user ? refusal_without_password(settings, kind) : NULL;
     if (!refusal) {
@@ -182,9 +209,7 @@ static int events_now(const struct channel *channel) {
     return (probe.revents & POLLIN ? UV_READABLE : 0) | (probe.revents & POLLOUT ? UV_WRITABLE : 0);
 }
 
-void connections_serve_aside(struct connections *connections) {
-    struct connection_pool *pool = &connections->pool;
-    pool->workspace = &connections->aside;
+static void poll_each(struct connection_pool *pool) {
     LIST_FOR_EACH(link, &pool->all) {
         struct connection *connection = CONTAINER_OF(link, struct connection, in_all);
         if (connection->running) continue;
@@ -192,6 +217,17 @@ void connections_serve_aside(struct connections *connections) {
             connection_on_events(connection, events_now(&connection->channel));
         else
             connection_serve(connection);
+    }
+}
+
+void connections_serve_aside(struct connections *connections) {
+    struct connection_pool *pool = &connections->pool;
+    pool->workspace = &connections->aside;
+    if (pool->threads) {
+        serve_ready(connections);
+        io_threads_receive(pool->threads);
+    } else {
+        poll_each(pool);
     }
     /* The journal holds half a script, so it is not flushed. */
     attend_all(connections);

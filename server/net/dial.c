@@ -115,7 +115,7 @@ static int socket_error(const struct dial *dial) {
 static void finish_connecting(struct dial *dial) {
     const struct settings *settings = dial->dialer->settings;
     struct channel *channel = &dial->socket->channel;
-    channel_tune(channel, (int)settings->tcp_keepalive);
+    socket_tune(channel->fd, (int)settings->tcp_keepalive);
     if (settings->tls_replication &&
         !(channel->tls = tls_connect(dial->dialer->tls, channel->fd))) {
         fail(dial, "cannot set up TLS");

@@ -2,6 +2,7 @@
 
 The environment names the binaries: BLOOMERY_BUILD is the build folder, and PEER_SERVER and
 PEER_MODULE are redis-server and RedisBloom for the comparison tests, which are skipped without.
+TEST_IO_THREADS gives every Bloomery server without a settings file that value of io-threads.
 """
 
 import os
@@ -21,6 +22,7 @@ BINARY = BUILD / "bloomery"
 TOOL = BUILD / "bloomery-tool"
 PEER_SERVER = os.environ.get("PEER_SERVER")
 PEER_MODULE = os.environ.get("PEER_MODULE")
+IO_THREADS = os.environ.get("TEST_IO_THREADS")
 PATIENCE = 60
 
 needs_peer = unittest.skipUnless(PEER_SERVER and PEER_MODULE, "no peer was given")
@@ -136,6 +138,8 @@ class Server:
 
     def spawn(self, *extra):
         command = [self.binary, *([self.conf] if self.conf else [])]
+        if IO_THREADS and self.binary == BINARY and not self.conf:
+            command += ["--io-threads", IO_THREADS]
         command += ["--port", self.port, "--dir", self.dir, *self.args, *extra]
         with open(self.home / "output", "ab") as output:
             self.process = subprocess.Popen(
