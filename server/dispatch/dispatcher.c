@@ -17,7 +17,7 @@ enum {
     OUTPUT_SHARE = 1 << 20,
     LONG_RUN = 12, /* Requests on one key that overlap their cache misses without help. */
     HALTED = SESSION_BLOCKED | SESSION_CLOSING | SESSION_KILLED,
-    UNFUSABLE = SESSION_IN_MULTI | SESSION_SILENT | SESSION_SKIP_NEXT | SESSION_UPSTREAM,
+    UNFUSABLE = SESSION_IN_MULTI | SESSION_SILENT | SESSION_SKIP_NEXT,
 };
 
 struct dispatcher *dispatcher_create(const struct dispatcher_needs *needs) {
@@ -101,7 +101,6 @@ static const char *objection(const struct call *call) {
 static bool admit(struct call *call, const struct command_entry *command) {
     const struct session *session = call->session;
     unsigned flags = command->row.flags;
-    if (session->flags & SESSION_UPSTREAM) return true;
     if (!(flags & CMD_NO_AUTH)) {
         if (!session->user) {
             reply_error(call->reply, "NOAUTH Authentication required.");
@@ -316,8 +315,8 @@ static bool admit_to_memory(struct call *call) {
     struct dispatcher *dispatcher = call->dispatcher;
     struct session *session = call->session;
     if (!(call->command->flags & CMD_GROWS)) return true;
-    room_prepare(&dispatcher->room, call);
-    if ((session->flags & (SESSION_IN_MULTI | SESSION_UPSTREAM)) != SESSION_IN_MULTI ||
+    room_prepare(&dispatcher->room);
+    if (!(session->flags & SESSION_IN_MULTI) ||
         (effective_flags(call) & growing_write) != growing_write)
         return true;
     if (call->command->flags & CMD_RUNS_QUEUE

@@ -129,8 +129,8 @@ static void keep_headroom(struct room *room) {
     }
 }
 
-void room_prepare(struct room *room, const struct call *call) {
-    if (!may_evict(room) || (call->session->flags & SESSION_UPSTREAM)) return;
+void room_prepare(struct room *room) {
+    if (!may_evict(room)) return;
     /* An earlier call may have been refused in part, and its client may try again. */
     seek(room, memory_take_refusal());
     keep_headroom(room);

@@ -36,7 +36,7 @@ void room_init(struct room *room, const struct dispatcher_needs *parts);
 void room_release(struct room *room);
 
 /* Call it before each client's call that may need memory. It takes under a millisecond. */
-void room_prepare(struct room *room, const struct call *call);
+void room_prepare(struct room *room);
 
 /* Call it when such a call has been answered with an OOM error, which starts at `reply_start`.
  * True if the error has been taken back, and the call will be offered again. */

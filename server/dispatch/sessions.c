@@ -59,9 +59,8 @@ static void write_flags(const struct session *session, struct buffer *out) {
     static const struct {
         unsigned flag;
         char letter;
-    } letters[] = {{SESSION_REPLICA, 'S'},  {SESSION_UPSTREAM, 'M'}, {SESSION_SUBSCRIBED, 'P'},
-                   {SESSION_IN_MULTI, 'x'}, {SESSION_BLOCKED, 'b'},  {SESSION_CLOSING, 'c'},
-                   {SESSION_MONITOR, 'O'}};
+    } letters[] = {{SESSION_REPLICA, 'S'}, {SESSION_SUBSCRIBED, 'P'}, {SESSION_IN_MULTI, 'x'},
+                   {SESSION_BLOCKED, 'b'}, {SESSION_CLOSING, 'c'},    {SESSION_MONITOR, 'O'}};
     size_t start = out->len;
     for (size_t i = 0; i < sizeof letters / sizeof *letters; i++)
         if (session->flags & letters[i].flag) buffer_append(out, &letters[i].letter, 1);

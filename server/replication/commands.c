@@ -43,7 +43,7 @@ static void cmd_replicaof(struct call *call) {
     const struct primary_address *current = &call->settings->replicaof;
     struct slice host = call->argv[1];
     int64_t port;
-    if (call->session->flags & (SESSION_REPLICA | SESSION_UPSTREAM)) {
+    if (call->session->flags & SESSION_REPLICA) {
         reply_error(call->reply, "ERR Command is not valid when client is a replica.");
     } else if (slice_is(host, "no") && slice_is(call->argv[2], "one")) {
         promote(call);

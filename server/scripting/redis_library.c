@@ -77,8 +77,7 @@ static bool is_write(struct runner *runner, const struct slice *argv, size_t arg
  * credit left to finish on. */
 static bool may_begin_writing(struct runner *runner, const struct slice *argv, size_t argc) {
     if (runner_has_written(runner)) runner->run.origin |= CALL_COMMITTED;
-    return (runner->run.origin & (CALL_COMMITTED | CALL_READ_ONLY)) ||
-           (runner->run.call->session->flags & SESSION_UPSTREAM) || !memory_credit_is_spent() ||
+    return (runner->run.origin & (CALL_COMMITTED | CALL_READ_ONLY)) || !memory_credit_is_spent() ||
            !is_write(runner, argv, argc);
 }
 

@@ -114,7 +114,7 @@ static bool admit_declared(struct call *call, const struct script *script) {
                     "ERR Can not execute a script with write flag using *_ro command.");
         return false;
     }
-    if ((call->origin & CALL_COMMITTED) || (call->session->flags & SESSION_UPSTREAM)) return true;
+    if (call->origin & CALL_COMMITTED) return true;
     unsigned flags = (script->no_writes ? 0 : CMD_WRITE) | (script->allow_stale ? 0 : CMD_READ);
     const char *refusal = gates_data_refusal(scripting->runner.server.gates, flags);
     if (refusal) {

@@ -47,7 +47,7 @@ struct selection {
 };
 
 static bool is_selected(const struct selection *wanted, const struct session *session) {
-    int type = session->flags & SESSION_UPSTREAM ? TYPE_PRIMARY : (int)session_class(session);
+    int type = (int)session_class(session);
     return session != wanted->spared && !(session->flags & SESSION_KILLED) &&
            (wanted->type == ANY_TYPE || wanted->type == type) &&
            (!wanted->id || (uint64_t)wanted->id == session->id) &&

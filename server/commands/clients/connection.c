@@ -34,7 +34,7 @@ static void cmd_select(struct call *call) {
 
 static void cmd_reset(struct call *call) {
     struct session *session = call->session;
-    if (session->flags & (SESSION_REPLICA | SESSION_UPSTREAM)) {
+    if (session->flags & SESSION_REPLICA) {
         reply_error(call->reply, "ERR can only reset normal client connections");
         return;
     }

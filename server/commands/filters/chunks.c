@@ -106,8 +106,7 @@ static enum chunk_status load_part(struct call *call, struct entry *entry,
 static void cmd_loadchunk(struct call *call) {
     bool is_cuckoo = kind_of(call) == FILTER_CUCKOO;
     struct chunk_input input = {.bytes = (const uint8_t *)call->argv[3].data,
-                                .size = call->argv[3].len,
-                                .overwrite = call->session->flags & SESSION_UPSTREAM};
+                                .size = call->argv[3].len};
     if (!slice_to_integer(call->argv[2], &input.iterator) || (is_cuckoo && input.iterator == 0)) {
         reply_error(call->reply, "%s",
                     is_cuckoo ? BAD_POSITION : "ERR Second argument must be numeric");
