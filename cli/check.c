@@ -76,8 +76,11 @@ static void print_losses(const struct inspection *inspection, const char *salvag
         printf("  %s key(s) of the snapshot in all\n",
                text_count(inspection->snapshot_keys_lost).text);
     if (inspection->unnamed_losses) puts("  keys or changes whose names are unknown");
-    printf("%s may call added items absent until rebuilt from the source data.\n",
-           inspection->unnamed_losses ? "Any filter" : "The filters named");
+    puts("The filters and bitmaps named answer an error where they would say \"absent\", until "
+         "they\n"
+         "are refilled or accepted.");
+    if (inspection->unnamed_losses)
+        puts("A filter whose very name is lost cannot be marked. Check that none is missing.");
 }
 
 static void print_text(const struct inspection *inspection, const char *salvaged) {

@@ -8,7 +8,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "fields are stored as they are");
 
-enum { CHECKED_SIZE = 16, READ_SIZE = 256 << 10 };
+enum { CHECKED_SIZE = 16, READ_SIZE = 256 << 10, REMNANT_LIMIT = 16 << 20 };
 
 uint64_t record_checksum(const void *bytes, size_t size) {
     return XXH3_64bits(bytes, size);
@@ -129,6 +129,20 @@ enum record_status record_skip_damage(struct record_reader *reader) {
         if (status == RECORD_OK && header_is_sound(reader)) return status;
     }
     return RECORD_END;
+}
+
+enum record_status record_skip_and_show(struct record_reader *reader, remnant_visitor *visit,
+                                        void *context) {
+    uint64_t from = reader->offset + RECORD_HEADER_SIZE;
+    enum record_status status = record_skip_damage(reader);
+    if (status == RECORD_ERROR || reader->offset <= from) return status;
+    size_t size = reader->offset - from < REMNANT_LIMIT ? reader->offset - from : REMNANT_LIMIT;
+    void *bytes = reader->resize(NULL, size);
+    reader->error =
+        bytes ? disk_read_all(reader->disk, reader->file, from, bytes, size, &size) : ENOMEM;
+    if (reader->error == 0) visit(context, bytes, size);
+    if (bytes) reader->resize(bytes, 0);
+    return reader->error == 0 ? status : RECORD_ERROR;
 }
 
 struct record record_refused(const struct record_reader *reader) {

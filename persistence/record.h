@@ -52,6 +52,12 @@ enum record_status record_read(struct record_reader *reader, struct record *out)
 /* Moves from a bad record to the next sound header: RECORD_OK, RECORD_END or RECORD_ERROR. */
 enum record_status record_skip_damage(struct record_reader *reader);
 
+/* For a reader with a disk: record_skip_damage, which then shows `visit` the bytes that it passed,
+ * without the first header and up to a limit. They may be any part of a payload, or several. */
+typedef void remnant_visitor(void *context, const void *bytes, size_t size);
+enum record_status record_skip_and_show(struct record_reader *reader, remnant_visitor *visit,
+                                        void *context);
+
 /* After RECORD_BAD_HEADER or RECORD_BAD_PAYLOAD: what the header declares, which nothing vouches
  * for. The payload can be read only after RECORD_BAD_PAYLOAD. The header's bytes lie before it. */
 struct record record_refused(const struct record_reader *reader);

@@ -169,6 +169,7 @@ class CheckTest(ToolTest):
             self.assert_fails(FAILED, str(occupied), "check", self.folder, "--salvage", occupied)
         self.assertEqual(self.contents(), before)
         client = self.connect(self.server.start("--dir", self.new))
-        self.assertEqual(sorted(client("KEYS", "*")), [b"small", b"text"])
+        self.assertEqual(sorted(client("KEYS", "*")), [b"large", b"small", b"text"])
+        self.assert_error("INCOMPLETE", client, "BF.EXISTS", "large", 1)
         self.assertEqual(client("CF.MEXISTS", "small", "a", "b"), [1, 1])
         self.server.stop()

@@ -7,7 +7,10 @@
 #include "server/storage/format.h"
 #include "server/storage/recovery/inspect.h"
 #include "server/storage/recovery/recovery.h"
+#include "server/storage/recovery/salvage.h"
 #include "server/storage/recovery/tail.h"
+#include "server/values/filter.h"
+#include "server/values/string.h"
 #include "server/values/types.h"
 #include "tests/unit/filters/support/unit.h"
 #include "tests/unit/support/storage_rig.h"
@@ -224,6 +227,22 @@ static void zeros_from_any_byte_on_are_a_torn_tail(void **state) {
     expect_refusal(flipped, "is damaged at offset");
 }
 
+static void sectors_that_land_out_of_order_are_a_torn_tail_until_marked(void **state) {
+    (void)state;
+    enum { SECTOR = 512 };
+    log_command("SET kept 1");
+    assert_true(write_log_flush(&rig.storage->log));
+    uint64_t before = keyspace_digest(rig.core.keyspace);
+    rig_run(&rig, "SET torn %01500d", 1);
+    log_command("SET also torn");
+    log_command("SET landed 1");
+    expect_digest(with_zeros(LOG_1, SECTOR, 2 * (size_t)SECTOR), before);
+    assert_true(write_log_flush(&rig.storage->log));
+    write_log_tick(&rig.storage->log);
+    worker_drain(rig.storage->log_worker);
+    expect_refusal(with_zeros(LOG_1, SECTOR, 2 * (size_t)SECTOR), "is damaged at offset");
+}
+
 /* Leaves two logs and no snapshot. Returns the size of the first one's last record. */
 static size_t crash_during_a_snapshot(void) {
     log_command("BF.ADD filter first");
@@ -256,8 +275,16 @@ static void a_log_from_another_folder_is_refused(void **state) {
     expect_refusal(other, LOG_2 " does not continue");
 }
 
-static void name_harm(void *names, unsigned db, struct slice key, bool kept) {
-    buffer_printf(names, "%u %.*s %s;", db, SLICE_PRINTF(key), kept ? "kept" : "lost");
+/* Keeps up to two lines in order, since the order of a scan changes from run to run. */
+static void name_harm(void *context, unsigned db, struct slice key, bool kept) {
+    struct buffer *names = context, line = EMPTY_BUFFER;
+    buffer_printf(&line, "%u %.*s %s;", db, SLICE_PRINTF(key), kept ? "kept" : "lost");
+    if (names->len > 0 && strcmp(line.data, names->data) < 0) {
+        buffer_printf(&line, "%s", names->data);
+        names->len = 0;
+    }
+    buffer_printf(names, "%s", line.data);
+    buffer_release(&line);
 }
 
 static struct inspection inspect(struct fake_disk *folder, enum verdict verdict, const char *harm) {
@@ -292,21 +319,32 @@ static void inspection_describes_sound_and_torn_folders(void **state) {
     expect_same_as_live(&found);
 }
 
+static bool is_marked(const struct inspection *found, const char *key) {
+    const struct entry *entry = keyspace_peek(found->keyspace, 0, slice_of(key));
+    assert_non_null(entry);
+    return value_is_string(&entry->value) ? string_value_role(&entry->value) == STRING_INCOMPLETE
+                                          : filter_is_incomplete(entry->value.filter);
+}
+
 static void salvage_steps_over_a_damaged_record(void **state) {
     (void)state;
-    size_t start = log_command("BF.ADD filter a"), end = log_command("BF.ADD gone a");
-    log_command("BF.ADD gone b");
+    size_t start = log_command("BF.ADD filter a"), end = log_command("CF.ADD gone a");
+    log_command("CF.ADD gone b");
     log_command("SET target stale");
     log_command("RENAME gone target");
     log_command("BF.ADD filter b");
-    struct inspection found = inspect(with_flip(LOG_1, end - 1), VERDICT_DAMAGED, "0 target lost;");
+    log_command("BF.ADD later a");
+    struct inspection found =
+        inspect(with_flip(LOG_1, end - 1), VERDICT_DAMAGED, "0 filter kept;0 target lost;");
     assert_true(found.unnamed_losses);
     assert_int_equal(found.files[0].lost_bytes, end - start);
-    rig_run(&rig, "DEL target");
-    expect_same_as_live(&found);
+    assert_true(is_marked(&found, "filter") && is_marked(&found, "target"));
+    assert_ptr_equal(keyspace_peek(found.keyspace, 0, SLICE("target"))->value.type, &cuckoo_type);
+    assert_false(is_marked(&found, "later"));
+    inspection_release(&found);
 }
 
-static void salvage_names_a_large_value_that_lacks_a_piece(void **state) {
+static void salvage_marks_a_large_value_that_lacks_a_piece(void **state) {
     (void)state;
     log_command("SETBIT zeros 8000000 0");
     log_command("BITOP NOT large zeros");
@@ -318,8 +356,50 @@ static void salvage_names_a_large_value_that_lacks_a_piece(void **state) {
         inspect(with_flip(SNAPSHOT_NAME, 500000), VERDICT_DAMAGED, "0 large lost;");
     assert_int_equal(found.snapshot_keys_lost, 1);
     assert_false(found.unnamed_losses);
-    rig_run(&rig, "DEL large");
-    expect_same_as_live(&found);
+    assert_true(is_marked(&found, "large") && !is_marked(&found, "filter"));
+    inspection_release(&found);
+}
+
+/* Whether a lookup in the salvaged data would call the item absent. */
+static bool is_absent(const struct inspection *found, const struct entry *live, struct slice item) {
+    struct entry *entry = keyspace_peek(found->keyspace, 0, entry_key(live));
+    if (!entry) return true;
+    if (entry->value.type != live->value.type || filter_is_incomplete(entry->value.filter))
+        return false;
+    uint8_t present;
+    filter_lookup(entry->value.filter, filter_items(&item), 1, &present);
+    return !present;
+}
+
+/* Every key is named by some record besides the one that made it, so none can vanish unseen. */
+static void no_flipped_bit_lets_a_salvaged_filter_deny_an_item(void **state) {
+    (void)state;
+    static const char *const commands[] = {
+        "BF.ADD a x", "CF.ADD k x",   "BF.ADD b y", "BGSAVE",     "BF.ADD a z", "BF.MERGE b a",
+        "BF.ADD c w", "BF.MERGE c b", "COPY c d",   "CF.ADD k y", "RENAME d e", "BF.ADD e v"};
+    static const char *const members[][2] = {{"a", "x"}, {"a", "z"}, {"b", "x"}, {"b", "y"},
+                                             {"c", "x"}, {"c", "z"}, {"c", "w"}, {"e", "x"},
+                                             {"e", "v"}, {"k", "x"}, {"k", "y"}};
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) log_command(commands[i]);
+    for (int in_log = 0; in_log < 2; in_log++) {
+        const char *name = in_log ? LOG_2 : SNAPSHOT_NAME;
+        for (size_t at = FILE_HEADER_SIZE; at < fake_disk_get(disk, name).len; at += 5) {
+            struct fake_disk *folder = with_flip(name, at);
+            struct recovery recovery = {.disk = fake_disk_interface(folder), .path = "data"};
+            struct inspection found = {.keyspace = keyspace_create(16, NULL, value_type_by_id),
+                                       .harmed = keyspace_create(16, NULL, value_type_by_id)};
+            assert_true(recovery_list(&recovery, &error) &&
+                        salvage_folder(&recovery, &found, &error));
+            for (size_t i = 0; i < sizeof members / sizeof *members; i++)
+                if (is_absent(&found, keyspace_peek(rig.core.keyspace, 0, slice_of(members[i][0])),
+                              slice_of(members[i][1])))
+                    fail_msg("%s lacks %s after a flip at %zu of %s", members[i][0], members[i][1],
+                             at, name);
+            inspection_release(&found);
+            recovery_release(&recovery);
+            fake_disk_destroy(folder);
+        }
+    }
 }
 
 static void salvage_survives_damaged_file_headers(void **state) {
@@ -342,8 +422,8 @@ static void salvage_admits_a_missing_snapshot(void **state) {
     log_command("SET later x");
     struct inspection found = inspect(without(SNAPSHOT_NAME), VERDICT_DAMAGED, "0 filter lost;");
     assert_true(found.unnamed_losses);
-    rig_run(&rig, "DEL filter");
-    expect_same_as_live(&found);
+    assert_true(is_marked(&found, "filter") && !is_marked(&found, "later"));
+    inspection_release(&found);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
@@ -360,7 +440,9 @@ int main(void) {
         TEST(a_log_from_another_folder_is_refused),
         TEST(inspection_describes_sound_and_torn_folders),
         TEST(salvage_steps_over_a_damaged_record),
-        TEST(salvage_names_a_large_value_that_lacks_a_piece),
+        TEST(salvage_marks_a_large_value_that_lacks_a_piece),
+        TEST(no_flipped_bit_lets_a_salvaged_filter_deny_an_item),
+        TEST(sectors_that_land_out_of_order_are_a_torn_tail_until_marked),
         TEST(salvage_survives_damaged_file_headers),
         TEST(salvage_admits_a_missing_snapshot),
     };

@@ -8,12 +8,13 @@
 #include "server/base/memory.h"
 #include "server/base/random.h"
 #include "server/storage/format.h"
+#include "server/storage/recovery/harm.h"
 #include "server/storage/recovery/recovery.h"
 #include "server/storage/recovery/salvage.h"
 #include "server/storage/state.h"
 #include "server/values/types.h"
 
-enum { MOST_DATABASES = UINT16_MAX, DEFAULT_DATABASES = 16 };
+enum { MOST_DATABASES = UINT16_MAX };
 
 static bool lack_memory(struct error *error) {
     return error_set(error, "out of memory");
@@ -75,7 +76,7 @@ bool inspect_disk(struct disk *disk, const char *path, struct inspection *out,
     bool done =
         examine(&recovery, out, error) && (list_files(&recovery, out) || lack_memory(error));
     out->snapshot_ms = recovery.snapshot.created_ms;
-    out->databases = recovery.databases ? recovery.databases : DEFAULT_DATABASES;
+    out->databases = recovery_databases(&recovery);
     recovery_release(&recovery);
     return done;
 }
@@ -97,7 +98,6 @@ void inspection_release(struct inspection *inspection) {
 }
 
 struct harm_report {
-    const struct keyspace *keyspace;
     harm_visitor *visit;
     void *context;
     unsigned db;
@@ -105,13 +105,12 @@ struct harm_report {
 
 static void report_harm(void *context, struct entry *name) {
     const struct harm_report *report = context;
-    bool kept = keyspace_peek(report->keyspace, report->db, entry_key(name)) != NULL;
-    report->visit(report->context, report->db, entry_key(name), kept);
+    report->visit(report->context, report->db, entry_key(name), harm_is_kept(name));
 }
 
 void inspection_harmed_keys(const struct inspection *inspection, harm_visitor *visit,
                             void *context) {
-    struct harm_report report = {inspection->keyspace, visit, context, 0};
+    struct harm_report report = {visit, context, 0};
     for (unsigned db = 0; inspection->harmed && db < MOST_DATABASES; db++) {
         uint64_t cursor = 0;
         report.db = db;

@@ -49,7 +49,9 @@ bool inspect_folder(const char *path, struct inspection *out, struct error *erro
 bool inspect_disk(struct disk *disk, const char *path, struct inspection *out, struct error *error);
 void inspection_release(struct inspection *inspection);
 
-/* `kept`: the key is in the keyspace but lacks changes. Otherwise it is lost altogether. */
+/* `kept`: the key is in the keyspace but may lack changes. Otherwise it is lost altogether, and if
+ * it may have been a filter or a bitmap, an empty one stands in for it. Either is marked as
+ * incomplete. */
 typedef void harm_visitor(void *context, unsigned db, struct slice key, bool kept);
 void inspection_harmed_keys(const struct inspection *inspection, harm_visitor *visit,
                             void *context);

@@ -1,12 +1,12 @@
-/* server/storage/recovery/partial_replay.h: replays effects over data that has gaps. */
+/* server/storage/recovery/partial_replay.h: replays effects over data that has gaps, and follows
+ * the harm from key to key. Running out of memory sets harm->out_of_memory. */
 #pragma once
 
-#include "server/keyspace/keyspace.h"
+#include "server/storage/recovery/harm.h"
 
-/* `harmed` is a set of names, held as a keyspace with as many databases. False without memory. */
-bool salvage_note_harm(struct keyspace *harmed, unsigned db, struct slice key);
+/* Applies those of a batch's effects that fit. False if the rest of it could not be read. */
+bool partial_replay(struct harm *harm, struct slice batch);
 
-/* Applies those of a batch's effects that fit. A key that misses one joins `harmed`, and leaves it
- * when it is deleted or replaced. VALUE_BAD_DATA: the rest of the batch could not be read. */
-enum value_status salvage_replay(struct keyspace *keyspace, struct keyspace *harmed,
-                                 struct slice batch);
+/* For what is left of a batch whose checksum is wrong. Nothing is applied, but the keys that it
+ * seems to have made are noted as harmed, since nothing else may ever name them. */
+void partial_replay_remnant(struct harm *harm, struct slice bytes);

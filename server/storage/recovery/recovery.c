@@ -8,6 +8,7 @@
 #include "server/storage/format.h"
 #include "server/storage/recovery/tail.h"
 
+enum { DEFAULT_DATABASES = 16 };
 enum { TIDY_INTERVAL = 256 << 10 }; /* Bytes of log. */
 
 static bool complain(const struct recovery *recovery, const char *name, const struct error *cause,
@@ -339,6 +340,10 @@ bool recovery_replay(struct recovery *recovery, struct keyspace *keyspace, struc
     }
     /* A snapshot may stand alone, as a backup does. A log that names its successor may not. */
     return link.number == 0 || !recovery->last_log || complain_of_gap(recovery, link.number, error);
+}
+
+unsigned recovery_databases(const struct recovery *recovery) {
+    return recovery->databases ? recovery->databases : DEFAULT_DATABASES;
 }
 
 uint64_t recovery_highest_number(const struct recovery *recovery) {

@@ -1,5 +1,21 @@
-/* server/storage/recovery/recovery.h: reads a data folder into a keyspace: the snapshot, then the
- * chain of logs that starts there. */
+/* server/storage/recovery/recovery.h: reads a data folder into a keyspace.
+ *
+ * The files form a chain. The snapshot names the log that follows it, and each log but the last
+ * ends by naming the next. Without a snapshot the chain starts at log 1. Recovery loads the
+ * snapshot, and then gives each log, by rising number, one of three roles:
+ *
+ *   COVERED  It is older than the snapshot. A crash came before its removal.
+ *   CHAINED  The file before it names it, so it is replayed. It may end in a torn tail: see tail.h.
+ *   STRAY    Nothing names it. A snapshot had just begun it when the crash came.
+ *
+ * A log is given an anchor once the files before it are on the disk and lead to it. So a stray log
+ * with an anchor proves that an earlier file is missing or cut short, and that is damage.
+ *
+ * The invariant: what is loaded is the data as it stood after some batch, and no later batch had
+ * been made safe. Where the files cannot show that, recovery fails and leaves them to a salvage.
+ * Nothing in the folder changes before recovery_tidy, and a crash after that loses nothing either.
+ *
+ * All of it blocks. The caller owns the struct, and ends with recovery_release. */
 #pragma once
 
 #include "persistence/record.h"
@@ -8,9 +24,9 @@
 
 enum log_role {
     LOG_UNREAD,
-    LOG_COVERED, /* The snapshot holds all of it. */
+    LOG_COVERED,
     LOG_CHAINED,
-    LOG_STRAY, /* Begun just before a crash; nothing durable leads to it. */
+    LOG_STRAY,
 };
 
 struct found_log {
@@ -55,6 +71,8 @@ bool recovery_read_snapshot_header(struct recovery *recovery, struct error *erro
 struct found_log *recovery_logs(const struct recovery *recovery, size_t *count);
 /* Where the chain starts. Without a snapshot, the id is not known. */
 struct log_identity recovery_first_log(const struct recovery *recovery);
+/* The setting under which the latest data was written, or its default if that is not known. */
+unsigned recovery_databases(const struct recovery *recovery);
 uint64_t recovery_highest_number(const struct recovery *recovery);
 /* What interrupted writes left after the last sound record. */
 uint64_t recovery_torn_bytes(const struct recovery *recovery);
@@ -68,7 +86,8 @@ bool recovery_tidy(struct recovery *recovery, struct error *error);
 struct log_file *recovery_open_log(struct recovery *recovery, unsigned databases,
                                    struct error *error);
 
-/* The steps of recovery_replay, which a salvage shares. Messages are predicates. */
+/* The steps of recovery_replay, which a salvage shares. A `cause` completes a sentence whose
+ * subject is the file, such as "is damaged at offset 40". */
 
 /* Fills in the log's id and size. If only its header is damaged, the reader can still be tried.
  * Follow it with recovery_end_log, even after a failure. */

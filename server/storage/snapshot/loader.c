@@ -61,6 +61,10 @@ static void forget_value(struct snapshot_loader *loader, struct open_value *open
     loader->still_open--;
 }
 
+static struct place place_of(const struct stored_key *key) {
+    return (struct place){(unsigned)key->db, key->name};
+}
+
 static bool read_key(struct snapshot_loader *loader, uint64_t item, struct decoder *in,
                      struct stored_key *key) {
     key->db = decode_varint(in);
@@ -179,6 +183,42 @@ static enum value_status load_record(struct snapshot_loader *loader, struct reco
     return status;
 }
 
+/* Reports the key of an item in a damaged record. False if no more items can be read. */
+static bool name_remnant_item(struct snapshot_loader *loader, struct decoder *in) {
+    uint64_t item = decode_uint(in, 1), kind = item & ~(uint64_t)ITEM_EXPIRES;
+    if (item == ITEM_PIECE || item == ITEM_CLOSE) {
+        for (int numbers = item == ITEM_PIECE ? 3 : 2; numbers > 0; numbers--) decode_varint(in);
+        if (item == ITEM_PIECE) decode_sized(in);
+        return !in->failed;
+    }
+    struct stored_key key;
+    if ((kind != ITEM_WHOLE && kind != ITEM_OPEN) || !read_key(loader, item, in, &key))
+        return false;
+    struct value value;
+    enum value_status status = VALUE_BAD_DATA;
+    if (kind == ITEM_WHOLE) {
+        status = value_read(in, value_type_by_id, &value);
+    } else {
+        decode_varint(in);
+        const struct value_type *type = value_type_by_id(decode_varint(in));
+        struct slice header = decode_sized(in);
+        if (type && !in->failed) status = type->decode(header, &value);
+    }
+    loader->salvage->left_out(loader->salvage->context, place_of(&key),
+                              status == VALUE_OK ? &value : NULL, false);
+    if (status == VALUE_OK) value.type->release(&value);
+    return !in->failed;
+}
+
+/* Most damage leaves most names readable, and a key that has a name can be given a stand-in. */
+static void name_remnant_items(void *context, const void *bytes, size_t size) {
+    struct snapshot_loader *loader = context;
+    uint64_t missing_db = loader->missing_db;
+    for (struct decoder in = {bytes, size, false}; in.left > 0 && name_remnant_item(loader, &in);)
+        continue;
+    loader->missing_db = missing_db;
+}
+
 static bool complain_of_damage(uint64_t offset, const char *why, struct error *error) {
     return error_set(error, "is damaged at offset %" PRIu64 ": %s", offset, why);
 }
@@ -216,7 +256,11 @@ static bool load_records(struct snapshot_loader *loader, struct error *error) {
             if (loaded != VALUE_OK && !meet_refusal(loader, loaded, offset, error)) return false;
         } else if (status == RECORD_BAD_HEADER || status == RECORD_BAD_PAYLOAD) {
             if (!meet_damage(loader, offset, "wrong checksum", error)) return false;
-            status = record_skip_damage(&loader->reader);
+            status = record_skip_and_show(&loader->reader, name_remnant_items, loader);
+        }
+        if (status == RECORD_SHORT && loader->salvage) {
+            loader->damaged = true;
+            status = record_skip_and_show(&loader->reader, name_remnant_items, loader);
         }
         if (status == RECORD_END || status == RECORD_SHORT) return true;
         if (status == RECORD_ERROR)
@@ -262,8 +306,8 @@ void snapshot_loader_destroy(struct snapshot_loader *loader) {
     for (size_t i = 0; i < count; i++) {
         if (!values[i].name) continue;
         if (loader->salvage)
-            loader->salvage->left_out(loader->salvage->context, (unsigned)values[i].key.db,
-                                      values[i].key.name);
+            loader->salvage->left_out(loader->salvage->context, place_of(&values[i].key),
+                                      &values[i].value, true);
         values[i].value.type->release(&values[i].value);
         forget_value(loader, &values[i]);
     }

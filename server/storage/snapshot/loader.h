@@ -33,8 +33,10 @@ const struct stored_note *snapshot_loader_note(const struct snapshot_loader *loa
 bool snapshot_loader_met_damage(const struct snapshot_loader *loader);
 
 struct snapshot_salvage {
-    /* Told of each key that is known to be left out, when the loader is destroyed. */
-    void (*left_out)(void *context, unsigned db, struct slice key);
+    /* Told of each key that is known to be left out, at the latest when the loader is destroyed.
+     * `value` is borrowed, may lack its contents, and is NULL if even its type is lost. Unless it
+     * `is_certain`, the key was read from a damaged record. */
+    void (*left_out)(void *context, struct place place, const struct value *value, bool is_certain);
     void *context;
     bool count_known;
     uint64_t keys_lost; /* Named or not; valid with `count_known`. */
