@@ -367,7 +367,7 @@ static bool is_absent(const struct inspection *found, const struct entry *live, 
     if (entry->value.type != live->value.type || filter_is_incomplete(entry->value.filter))
         return false;
     uint8_t present;
-    filter_lookup(entry->value.filter, filter_items(&item), 1, &present);
+    filter_lookup(entry->value.filter, (struct filter_time){0}, filter_items(&item), 1, &present);
     return !present;
 }
 
