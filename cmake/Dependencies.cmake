@@ -1,7 +1,8 @@
 find_package(Threads REQUIRED)
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET GLOBAL libuv>=1.42)
 pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET GLOBAL openssl)
-pkg_check_modules(LUAJIT REQUIRED IMPORTED_TARGET GLOBAL luajit)
+# Distributions differ in what they call Lua 5.1.
+pkg_search_module(LUA REQUIRED IMPORTED_TARGET GLOBAL lua5.1 lua-5.1 lua51)
 pkg_check_modules(LZF REQUIRED IMPORTED_TARGET GLOBAL liblzf)
 pkg_check_modules(HIREDIS REQUIRED IMPORTED_TARGET GLOBAL hiredis)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)

@@ -12,7 +12,7 @@ bloomery_module(dispatch dispatch access values)
 bloomery_module(storage storage dispatch)
 bloomery_module(net net dispatch PkgConfig::OPENSSL)
 bloomery_module(replication replication net storage)
-bloomery_module(scripting scripting dispatch PkgConfig::LUAJIT)
+bloomery_module(scripting scripting dispatch PkgConfig::LUA)
 bloomery_module(commands commands dispatch)
 bloomery_module(service service commands scripting replication)
 

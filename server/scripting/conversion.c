@@ -29,7 +29,7 @@ static void push_aggregate(struct reading *in, char kind, int count) {
     lua_State *lua = in->lua;
     bool is_list = kind != '%' && kind != '~';
     luaL_checkstack(lua, SLOTS_PER_LEVEL, "reply");
-    lua_createtable(lua, is_list ? count : 0, is_list ? 0 : count);
+    lua_createtable(lua, is_list ? count : 0, 0); /* A map grows as in Redis, to get its order. */
     for (int i = 1; i <= count; i++) {
         push_next(in);
         if (is_list) {

@@ -1,5 +1,4 @@
-/* cjson.encode, decode and null, as Redis sets that library up. The real one takes memory and time
- * that the sandbox could not limit. */
+/* cjson.encode, decode and null, as Redis sets that library up. */
 #include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
@@ -259,9 +258,8 @@ static int json_decode(lua_State *lua) {
     return 1;
 }
 
-void json_library_push(lua_State *lua) {
+void json_library_fill(lua_State *lua) {
     static const luaL_Reg functions[] = {{"encode", json_encode}, {"decode", json_decode}, {0}};
-    lua_newtable(lua);
     luaL_register(lua, NULL, functions);
     lua_pushlightuserdata(lua, NULL);
     lua_setfield(lua, -2, "null");

@@ -1,4 +1,4 @@
-/* string.find, match, gmatch and gsub. */
+/* string.find, match, gmatch, gsub and rep, which unlike Lua's own can be stopped. */
 #include <ctype.h>
 
 #include "server/scripting/libraries.h"
@@ -148,7 +148,6 @@ static int string_gsub(lua_State *lua) {
                   "string/function/table expected");
     lua_Integer most = luaL_optinteger(lua, 4, (lua_Integer)text.len + 1), count = 0;
     if (matcher.anchored && most > 1) most = 1;
-    sandbox_check_depth(matcher.sandbox);
 
     luaL_Buffer out;
     luaL_buffinit(lua, &out);
@@ -165,9 +164,28 @@ static int string_gsub(lua_State *lua) {
     return 2;
 }
 
-void patterns_install(lua_State *lua) {
-    static const luaL_Reg functions[] = {{"find", string_find},     {"match", string_match},
-                                         {"gmatch", string_gmatch}, {"gfind", string_gmatch},
-                                         {"gsub", string_gsub},     {0}};
+/* Lua's own goes a byte at a time, and takes seconds to repeat nothing. This one doubles. */
+static int string_rep(lua_State *lua) {
+    luaL_checkstring(lua, 1);
+    int count = luaL_checkint(lua, 2);
+    lua_settop(lua, 1);
+    lua_pushliteral(lua, "");
+    for (int bit = 30; count > 0 && bit >= 0; bit--) {
+        if (count >> bit == 0) continue;
+        lua_pushvalue(lua, 2);
+        if (count >> bit & 1) lua_pushvalue(lua, 1);
+        lua_concat(lua, lua_gettop(lua) - 1);
+    }
+    return 1;
+}
+
+void string_library_mend(lua_State *lua) {
+    static const luaL_Reg functions[] = {{"find", string_find},
+                                         {"match", string_match},
+                                         {"gmatch", string_gmatch},
+                                         {"gfind", string_gmatch},
+                                         {"gsub", string_gsub},
+                                         {"rep", string_rep},
+                                         {0}};
     luaL_register(lua, NULL, functions);
 }

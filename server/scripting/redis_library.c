@@ -1,16 +1,13 @@
 /* The `redis` table. */
-#include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "server/base/log.h"
 #include "server/base/memory.h"
 #include "server/dispatch/permission.h"
 #include "server/scripting/conversion.h"
 #include "server/scripting/libraries.h"
+#include "server/scripting/number_text.h"
 #include "server/scripting/runner.h"
-
-enum { NUMBER_TEXT_SIZE = 32 };
 
 static int return_error(lua_State *lua, const char *text) {
     lua_pushstring(lua, text);
@@ -21,24 +18,6 @@ static int return_error(lua_State *lua, const char *text) {
 static int raise_error(lua_State *lua, const char *text) {
     return_error(lua, text);
     return lua_error(lua);
-}
-
-/* The fewest digits that read back the same, laid out as Redis does. Lua's own 14 would lose part
- * of an id. */
-static struct slice number_text(char *out, double number) {
-    if (fabs(number) < 0x1p63 && number == (double)(int64_t)number)
-        return slice_from_integer(out, (int64_t)number);
-    int places = 0;
-    do snprintf(out, NUMBER_TEXT_SIZE, "%.*e", places, number);
-    while (isfinite(number) && strtod(out, NULL) != number && ++places <= 16);
-    char *mark = strchr(out, 'e');
-    if (!mark) return slice_of(out);
-    int exponent = (int)strtol(mark + 1, NULL, 10), decimals = places - exponent;
-    if (decimals > 0 && (decimals < 7 || abs(exponent) < 4))
-        snprintf(out, NUMBER_TEXT_SIZE, "%.*f", decimals, number);
-    else
-        snprintf(mark, (size_t)(out + NUMBER_TEXT_SIZE - mark), "e%+d", exponent);
-    return slice_of(out);
 }
 
 /* The Lua arguments as a command's. NULL, with an error table pushed, if they are not one. */
@@ -187,7 +166,7 @@ static int redis_replicate_commands(lua_State *lua) {
     return 1;
 }
 
-void redis_library_push(lua_State *lua) {
+void redis_library_fill(lua_State *lua) {
     static const luaL_Reg functions[] = {
         {"call", redis_call},
         {"pcall", redis_pcall},
@@ -204,7 +183,6 @@ void redis_library_push(lua_State *lua) {
                                          [LOG_VERBOSE] = "LOG_VERBOSE",
                                          [LOG_NOTICE] = "LOG_NOTICE",
                                          [LOG_WARNING] = "LOG_WARNING"};
-    lua_newtable(lua);
     luaL_register(lua, NULL, functions);
     for (int level = LOG_DEBUG; level <= LOG_WARNING; level++) {
         lua_pushinteger(lua, level);

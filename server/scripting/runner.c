@@ -1,6 +1,5 @@
 #include "server/scripting/runner.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #include "server/base/clock.h"
@@ -66,23 +65,8 @@ static int note_error_line(lua_State *lua) {
     return 1;
 }
 
-/* "return f(...)" leaves no frame in LuaJIT. Gives its line if only one line has such a call. */
-static int only_tail_call_line(struct slice source) {
-    int line = 1, found = 0;
-    for (const char *at = source.data; at < source.data + source.len; at++) {
-        line += *at == '\n';
-        if (strncmp(at, "return ", 7) != 0) continue;
-        at += 6;
-        while (isalnum((uint8_t)at[1]) || (at[1] && strchr(" _.:", at[1]))) at++;
-        if (at[1] != '(') continue;
-        if (found && found != line) return 0;
-        found = line;
-    }
-    return found;
-}
-
 static void reply_failure(const struct run *run, const char *prefix, const char *message) {
-    int line = run->error_line ? run->error_line : only_tail_call_line(script_source(run->script));
+    int line = run->error_line;
     char place[16] = "?";
     if (line > 0) snprintf(place, sizeof place, "%d", line);
     reply_error(run->call->reply, "%s%s script: %s, on %s:%s.", prefix, message, run->script->sha,
@@ -142,6 +126,7 @@ static void set_global_list(struct sandbox *sandbox, int name_slot, const struct
     lua_pushvalue(lua, name_slot);
     lua_createtable(lua, (int)count, 0);
     for (size_t i = 0; i < count; i++) {
+        sandbox_poll(sandbox);
         sandbox->ceiling += items[i].len;
         push_slice(lua, items[i]);
         lua_rawseti(lua, -2, (int)i + 1);
@@ -181,8 +166,6 @@ static void enter_sandbox(struct runner *runner, void (*body)(struct sandbox *))
         reply_error(run->call->reply, "%s script: %s", stop_reason, run->script->sha);
     } else if (sandbox->used > allowance / 4) {
         sandbox_discard(sandbox); /* One script's garbage must not count against the next. */
-    } else {
-        lua_settop(sandbox->lua, SLOT_ERROR_HANDLER);
     }
     shrink_buffer(&runner->reply.out);
     shrink_buffer(&runner->scratch);
@@ -209,6 +192,7 @@ void runner_run(struct runner *runner, struct call *call, struct script *script,
 
 bool runner_open(struct runner *runner) {
     runner->scratch = runner->reply.out = EMPTY_BUFFER;
+    math_random_reset(runner->random);
     runner->sandbox.prepare = prepare_interpreter;
     runner->sandbox.on_tick = on_tick;
     return sandbox_open(&runner->sandbox);

@@ -13,6 +13,7 @@ struct run {
     unsigned origin;
     int error_line; /* 0 if unknown. */
     bool compiled, killed;
+    unsigned named_objects; /* Tables and functions that tostring has given a number. */
     int64_t first_tick_us;
     uint64_t writes_before;
 };
@@ -21,8 +22,9 @@ struct runner {
     struct sandbox sandbox;
     struct scripting_needs server;
     struct run run;
-    struct buffer scratch; /* For a library function that does not call back into Lua. */
-    struct reply reply;    /* For redis.call. Its version is what redis.setresp chose. */
+    struct buffer scratch;    /* For a library function that does not call back into Lua. */
+    struct reply reply;       /* For redis.call. Its version is what redis.setresp chose. */
+    unsigned short random[3]; /* The state of math.random, which outlasts a run as in Redis. */
 };
 
 /* Set `server` first. False without resources. */

@@ -1,10 +1,16 @@
 #include "server/scripting/sandbox.h"
 
 #include <errno.h>
-#include <luajit.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-enum { TICK_NS = 5 * 1000 * 1000, C_STACK_LIMIT = 1 << 20, SOURCE_PIECE_SIZE = 4096 };
+enum {
+    TICK_NS = 5 * 1000 * 1000,
+    SOURCE_PIECE_SIZE = 4096,
+    UNCOLLECTED_GROWTH = 1 << 20, /* What a run may take before the collector wakes. */
+    LEAST_GARBAGE = 128 << 10,    /* Less is not worth a cycle between runs. */
+    LEAST_STEP_KB = 64,
+};
 
 static const char no_memory[] = "OOM the script needs more memory than lua-memory-limit";
 
@@ -15,11 +21,6 @@ void sandbox_stop(struct sandbox *sandbox, const char *reason) {
 
 void sandbox_stop_for_memory(struct sandbox *sandbox) {
     sandbox_stop(sandbox, no_memory);
-}
-
-void sandbox_check_depth(struct sandbox *sandbox) {
-    if (sandbox->stack_start - (uintptr_t)__builtin_frame_address(0) > C_STACK_LIMIT)
-        sandbox_stop(sandbox, "ERR C stack overflow");
 }
 
 /* The parser calls no hook and can take quadratic time, so it gets its text in pieces. */
@@ -33,27 +34,28 @@ static const char *next_source_piece(lua_State *lua, void *context, size_t *size
 }
 
 int sandbox_load(lua_State *lua, struct slice text, const char *name) {
-    int status = lua_loadx(lua, next_source_piece, &text, name, "t");
-    /* LuaJIT's parser opens the FFI by itself when it meets such a number. */
-    lua_getfield(lua, LUA_REGISTRYINDEX, "_LOADED");
-    lua_getfield(lua, -1, "ffi");
-    if (!lua_isnil(lua, -1))
-        sandbox_stop(sandbox_of(lua), "ERR malformed number: Lua 5.1 has no LL, ULL or i suffix");
-    lua_pop(lua, 2);
-    return status;
+    if (text.len == 0 || text.data[0] != LUA_SIGNATURE[0])
+        return lua_load(lua, next_source_piece, &text, name);
+    lua_pushliteral(lua, "attempt to load a binary chunk");
+    return LUA_ERRSYNTAX;
 }
 
-/* Wraps LuaJIT's own allocator, whose addresses are sure to fit its tagged pointers. */
 static void *limited_allocate(void *context, void *block, size_t size, size_t new_size) {
     struct sandbox *sandbox = context;
     size_t used = sandbox->used - size + new_size;
-    if (new_size > size) {
-        if (used > sandbox->ceiling) sandbox_stop_for_memory(sandbox);
-        sandbox_check_depth(sandbox);
+    if (new_size == 0) {
+        free(block);
+        sandbox->used = used;
+        return NULL;
     }
-    void *resized = sandbox->allocate(sandbox->heap, block, size, new_size);
-    if (!resized && new_size > 0) sandbox_stop_for_memory(sandbox);
-    sandbox->used = used;
+    if (new_size > size && used > sandbox->ceiling) sandbox_stop_for_memory(sandbox);
+    if (used > sandbox->collect_above) {
+        sandbox->collect_above = SIZE_MAX;
+        lua_gc(sandbox->lua, LUA_GCRESTART, 0); /* It only sets a threshold, so it is safe here. */
+    }
+    void *resized = block ? realloc(block, new_size) : malloc(new_size);
+    if (!resized && sandbox->lua) sandbox_stop_for_memory(sandbox);
+    if (resized) sandbox->used = used;
     return resized;
 }
 
@@ -64,12 +66,13 @@ static int on_panic(lua_State *lua) {
 
 void sandbox_tick(struct sandbox *sandbox) {
     sandbox->tick_due = false;
-    lua_sethook(sandbox->lua, NULL, 0, 0);
+    lua_sethook(sandbox->thread, NULL, 0, 0);
     sandbox->on_tick(sandbox);
 }
 
 static void on_hook(lua_State *lua, lua_Debug *where) {
     (void)where;
+    lua_sethook(lua, NULL, 0, 0); /* A new coroutine inherits the hook. */
     sandbox_tick(sandbox_of(lua));
 }
 
@@ -89,10 +92,8 @@ static void on_timer(int number, siginfo_t *info, void *context) {
     int saved_errno = errno;
     if (sandbox->running) {
         sandbox->tick_due = true;
-        /* A signal that lands while the hook is being cleared leaves it set but never called, and
-         * LuaJIT mends that only when the hook changes. */
-        lua_sethook(sandbox->lua, NULL, 0, 0);
-        lua_sethook(sandbox->lua, on_hook, LUA_MASKCOUNT, 1);
+        /* Calls are hooked too, for library loops that call only C functions. */
+        lua_sethook(sandbox->thread, on_hook, LUA_MASKCOUNT | LUA_MASKCALL, 1);
     } else {
         set_ticking(sandbox, false);
     }
@@ -116,11 +117,9 @@ bool sandbox_open(struct sandbox *sandbox) {
 
 void sandbox_discard(struct sandbox *sandbox) {
     if (!sandbox->lua) return;
-    lua_sethook(sandbox->lua, NULL, 0, 0);
-    lua_setallocf(sandbox->lua, sandbox->allocate, sandbox->heap);
+    sandbox->ceiling = sandbox->collect_above = SIZE_MAX;
     lua_close(sandbox->lua);
     sandbox->lua = NULL;
-    sandbox->used = 0;
 }
 
 void sandbox_close(struct sandbox *sandbox) {
@@ -129,30 +128,47 @@ void sandbox_close(struct sandbox *sandbox) {
 }
 
 static void create_interpreter(struct sandbox *sandbox) {
-    lua_State *lua = sandbox->lua = luaL_newstate();
-    if (!lua) sandbox_stop_for_memory(sandbox);
+    size_t ceiling = sandbox->ceiling;
+    sandbox->ceiling = sandbox->collect_above = SIZE_MAX;
+    sandbox->used = 0;
+    if (!(sandbox->lua = lua_newstate(limited_allocate, sandbox))) sandbox_stop_for_memory(sandbox);
     sandbox->generation++;
-    sandbox->used = (size_t)lua_gc(lua, LUA_GCCOUNT, 0) * 1024 + lua_gc(lua, LUA_GCCOUNTB, 0);
-    sandbox->allocate = lua_getallocf(lua, &sandbox->heap);
-    lua_setallocf(lua, limited_allocate, sandbox);
-    lua_atpanic(lua, on_panic);
-    /* Compiled traces would skip the hook. */
-    luaJIT_setmode(lua, 0, LUAJIT_MODE_ENGINE | LUAJIT_MODE_OFF);
+    lua_atpanic(sandbox->lua, on_panic);
     sandbox->prepare(sandbox);
+    sandbox->ceiling = ceiling;
+    sandbox->used_when_clean = sandbox->used;
+}
+
+/* When the collector runs shows in a script's results: in weak tables, and in where a key that was
+ * removed and set again is listed. So it works between runs, and earlier scripts have no bearing on
+ * one that takes little memory. A step does work in proportion to the garbage just made. */
+static void collect_between_runs(struct sandbox *sandbox, size_t used_before) {
+    sandbox->ceiling = sandbox->collect_above = SIZE_MAX;
+    if (sandbox->used < 2 * sandbox->used_when_clean + LEAST_GARBAGE) return;
+    size_t made_kb = sandbox->used > used_before ? (sandbox->used - used_before) >> 10 : 0;
+    if (lua_gc(sandbox->lua, LUA_GCSTEP, (int)(LEAST_STEP_KB + 2 * made_kb)))
+        sandbox->used_when_clean = sandbox->used;
 }
 
 const char *sandbox_run(struct sandbox *sandbox, size_t ceiling, void (*body)(struct sandbox *)) {
     sandbox->ceiling = ceiling;
-    sandbox->stack_start = (uintptr_t)__builtin_frame_address(0);
     if (setjmp(sandbox->exit)) {
         sandbox->running = false;
         sandbox_discard(sandbox);
         return sandbox->stop_reason;
     }
     if (!sandbox->lua) create_interpreter(sandbox);
+    size_t used_before = sandbox->used;
+    int top = lua_gettop(sandbox->lua);
+    lua_gc(sandbox->lua, LUA_GCSTOP, 0);
+    sandbox->collect_above =
+        used_before + (ceiling / 16 < UNCOLLECTED_GROWTH ? ceiling / 16 : UNCOLLECTED_GROWTH);
+    sandbox->thread = sandbox->lua;
     sandbox->running = true;
     if (!sandbox->ticking) set_ticking(sandbox, true);
     body(sandbox);
     sandbox->running = false;
+    if (lua_gettop(sandbox->lua) > top) lua_settop(sandbox->lua, top);
+    collect_between_runs(sandbox, used_before);
     return NULL;
 }

@@ -1,8 +1,13 @@
 /* server/scripting/sandbox.h: a Lua interpreter that can be stopped from outside.
  *
+ * It is the reference Lua 5.1, which Redis embeds too. Scripts build filter items from pairs,
+ * cjson.encode and string.format, so they must get the same bytes here as there, and on every run.
+ * LuaJIT is quicker at long loops, but it orders a table's keys anew in each process and rounds
+ * decimals otherwise, and the short scripts of clients spend their time in commands anyway.
+ *
  * A Lua error can be caught, so a limit does not raise one. It jumps straight out of the
  * interpreter, which is then thrown away. Code that runs under sandbox_run must therefore own
- * nothing that only its own stack frame points to. */
+ * nothing that only its own stack frame points to. One thread uses a sandbox. */
 #pragma once
 
 #include <lauxlib.h>
@@ -20,11 +25,11 @@ struct sandbox {
     void (*prepare)(struct sandbox *sandbox); /* Fills a new interpreter. */
     void (*on_tick)(struct sandbox *sandbox); /* Every few milliseconds of a run. */
 
-    lua_Alloc allocate;
-    void *heap;
+    lua_State *volatile thread; /* The coroutine that is running, or `lua`. */
+    size_t collect_above;       /* The collector rests until a run's heap passes this. */
+    size_t used_when_clean;     /* After the collector's last full cycle. */
     timer_t timer;
     volatile sig_atomic_t running, ticking, tick_due;
-    uintptr_t stack_start;
     const char *stop_reason;
     jmp_buf exit;
 };
@@ -35,7 +40,8 @@ void sandbox_close(struct sandbox *sandbox);
 /* Frees the interpreter. The next run makes a new one. */
 void sandbox_discard(struct sandbox *sandbox);
 
-/* NULL if `body` returned, or else why it was stopped, as an error reply. */
+/* NULL if `body` returned, or else why it was stopped, as an error reply. What `body`
+ * leaves on the stack is dropped. */
 const char *sandbox_run(struct sandbox *sandbox, size_t ceiling, void (*body)(struct sandbox *));
 
 /* The rest is for code under sandbox_run. */
@@ -43,17 +49,13 @@ _Noreturn void sandbox_stop(struct sandbox *sandbox, const char *reason);
 _Noreturn void sandbox_stop_for_memory(struct sandbox *sandbox);
 void sandbox_tick(struct sandbox *sandbox);
 
-/* As luaL_loadbuffer, but for source text only: bytecode is not checked, and could corrupt memory.
- */
+/* As luaL_loadbuffer, but for source text only, since unchecked bytecode can corrupt memory. */
 int sandbox_load(lua_State *lua, struct slice text, const char *name);
 
 /* Lua code is interrupted by itself. C code that may take long calls this as it goes. */
 static inline void sandbox_poll(struct sandbox *sandbox) {
     if (sandbox->tick_due) sandbox_tick(sandbox);
 }
-
-/* LuaJIT does not limit the C stack, so C code calls this before it calls back into Lua. */
-void sandbox_check_depth(struct sandbox *sandbox);
 
 static inline struct sandbox *sandbox_of(lua_State *lua) {
     void *sandbox;

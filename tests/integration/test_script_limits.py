@@ -3,6 +3,7 @@
 from harness import ReplyError, Server, ServerTest, wait_until
 
 SETTINGS = ("--save", "", "--lua-memory-limit", "16mb", "--busy-reply-threshold", 1)
+VERY_LONG = "{" + ", ".join(f"[{2**i}] = 1" for i in range(30)) + "}"
 
 
 def is_busy(client):
@@ -33,11 +34,12 @@ class Confinement(ServerTest):
         found = "{os.execute, os.exit, os.getenv, os.remove, string.dump, ('').dump}"
         self.assertIsNone(self.client("EVAL", f"return next({found})", 0))
 
-    def test_luajits_own_numbers_do_not_open_the_ffi(self):
-        self.assert_fails("malformed number", "return 1LL", "return 2i +", "pcall(load, 'x=1ULL')")
-
     def test_bytecode_is_refused(self):
-        self.assert_fails("wrong mode", b"\x1bLJ\x02\x00", "assert(load('\\27LJ\\2\\0'))")
+        self.assert_fails("binary chunk", b"\x1bLuaQ\x00", "assert(load('\\27LuaQ\\0'))")
+
+    def test_wide_ranges_are_refused(self):
+        self.assert_fails("too many results", "unpack({}, -2, 2^31 - 1)", "unpack({}, 0, 2^31 - 1)")
+        self.assertEqual(self.client("EVAL", "return (''):rep(2^31 - 1)", 0), b"")
 
     def test_globals_and_libraries_cannot_change(self):
         self.assert_fails(
@@ -70,6 +72,7 @@ class Confinement(ServerTest):
             "return redis.call('mget', 'large', 'large', 'large', 'large')",
             "local t = {('x'):rep(1e6)} for i = 1, 50 do t = {t, t} end return t",
             "local t = {('x'):rep(1e6)} for i = 1, 50 do t = {t, t} end return cjson.encode(t)",
+            "local t = {('x'):rep(1e6)} for i = 1, 14 do t = {t, t} end return cmsgpack.pack(t)",
         )
 
     def test_garbage_and_arguments_do_not_count(self):
@@ -100,9 +103,10 @@ class Confinement(ServerTest):
             "local function f() ('a'):gsub('a', f) end f()",
             "local function f() table.sort({1, 2}, f) end f()",
             "local function f() pcall(f) end f() error('stack overflow')",
-            "local function f() coroutine.resume(coroutine.create(f)) end f()",
-            "tostring(setmetatable({}, {__tostring = function(t) ('%s'):format(t) end}))",
+            "local function f() assert(coroutine.resume(coroutine.create(f))) end f()",
+            "tostring(setmetatable({}, {__tostring = function(t) tostring(t) end}))",
         )
+        self.assert_fails("Too many nested", "cmsgpack.unpack(('\\145'):rep(1e5))")
         self.assert_fails("too complex", "('a'):rep(1e5):find(('a?'):rep(1e5))")
         self.assert_fails("syntax levels", "return " + "(" * 100_000)
 
@@ -120,6 +124,11 @@ class Confinement(ServerTest):
             "('a'):rep(200):gsub(('a*'):rep(30) .. 'b', '')",
             "for _ in ('('):rep(2e6):gmatch('%b()') do end",
             "table.insert({}, -2^31, 1)",
+            f"table.remove({VERY_LONG}, 1)",
+            f"table.foreachi({VERY_LONG}, math.randomseed)",
+            "coroutine.resume(coroutine.create(function() while true do end end))",
+            "coroutine.wrap(coroutine.wrap(function() return function() end end)())() "
+            "while true do end",
             "local s, t = ('x'):rep(2e6), {} local a, b = s .. 'a', s .. 'b' "
             "for i = 1, 1e5 do t[i] = i % 2 == 0 and a or b end table.sort(t)",
         ]:

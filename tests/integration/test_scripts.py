@@ -48,18 +48,6 @@ class Scripts(ServerTest):
         ]:
             self.assertEqual(self.run_script(f"return redis.call('echo', {number})"), text)
 
-    @needs_peer
-    def test_decimals_reach_commands_spelled_as_on_the_peer(self):
-        rng = random.Random(2)
-        numbers = [f"{rng.randint(-9999, 9999)}e{rng.randint(-14, 12)}" for _ in range(2000)]
-        numbers += [f"{rng.randint(1, 10**9)}e{rng.randint(-14, 0)}" for _ in range(200)]
-        calls = [["EVAL", "return redis.call('echo', ARGV[1] + 0)", 0, text] for text in numbers]
-        peer = self.own(Client(self.own(Peer()).start().port))
-        for ours, theirs in zip(self.client.pipeline(calls), peer.pipeline(calls), strict=True):
-            self.assertEqual(float(ours), float(theirs))
-            if len(theirs) < 17:  # Now and then the peer misses the shortest digits.
-                self.assertEqual(ours, theirs)
-
     def test_a_read_only_script_cannot_publish(self):
         script = "return redis.call('publish', 'channel', 'news')"
         self.assertEqual(self.run_script(script), 0)
