@@ -193,7 +193,7 @@ static bool find_by_name(struct slice sample, const char *name, const char *want
         out->delimiter = NO_DELIMITER; /* Programs differ in what they quote in a lone column. */
         if (layout_recognise(sample)) out->width = 0; /* It was only the title. */
     }
-    struct slice first_line;
+    struct slice first_line = SLICE("");
     sample_next_line(&sample, &first_line);
     return out->width > 0 ||
            fail(EXIT_FAILED,
