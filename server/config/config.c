@@ -99,6 +99,7 @@ bool config_give(struct config *config, const struct setting *setting, const str
     struct setting_input in = input_for(setting, &config->settings, words, count);
     in.adds = config->given[setting_index(setting)];
     config->given[setting_index(setting)] = true;
+    config->settings.names_bf_error_rate |= strcmp(setting->name, "bf-error-rate") == 0;
     if (setting->type == &setting_lines) return add_user_line(&config->settings, in, place, error);
     return assign(&config->settings, in, error);
 }

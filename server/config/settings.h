@@ -78,6 +78,7 @@ struct settings {
     struct output_limit client_output_buffer_limit[CLIENT_CLASSES];
 
     struct filter_defaults filters;
+    bool names_bf_error_rate; /* Not a setting: a file or a flag has given bf-error-rate. */
 
     int64_t busy_reply_threshold, lua_memory_limit;
     int64_t slowlog_log_slower_than, slowlog_max_len, latency_monitor_threshold;

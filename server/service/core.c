@@ -67,7 +67,8 @@ struct storage_needs core_for_storage(struct core *core) {
                                   .journal = &core->journal,
                                   .jobs = &core->jobs,
                                   .registry = &core->registry,
-                                  .gates = &core->gates};
+                                  .gates = &core->gates,
+                                  .dispatcher = core->dispatcher};
 }
 
 struct scripting_needs core_for_scripting(struct core *core, bool (*serve_others)(void *context),

@@ -54,10 +54,26 @@ static void report(const struct recovery *recovery, uint64_t keys, int64_t start
                   recovery->path);
 }
 
+/* The folder changes in one step, when the imported data's snapshot takes its place. */
+static bool import(struct storage *storage, struct recovery *recovery, struct error *error) {
+    if (!import_run(storage->settings, storage->dispatcher, storage->keyspace, error)) return false;
+    storage->keys_loaded = count_keys(storage->keyspace);
+    storage->saver.last_log_number = recovery_highest_number(recovery);
+    write_log_start(&storage->log, NULL);
+    if (!storage_save_now(storage, error)) return false;
+    import_settle(storage->settings);
+    return true;
+}
+
 static bool load(struct storage *storage, struct recovery *recovery, struct error *error) {
     struct keyspace *keyspace = storage->keyspace;
     int64_t started_us = clock_steady_us();
-    if (!read_folder(recovery, keyspace, error) || !recovery_tidy(recovery, error)) return false;
+    if (!read_folder(recovery, keyspace, error)) return false;
+    bool is_empty = count_keys(keyspace) == 0;
+    if (is_empty && import_is_due(storage->settings, recovery->has_snapshot))
+        return import(storage, recovery, error);
+    if (!recovery_tidy(recovery, error)) return false;
+    if (!is_empty) import_settle(storage->settings);
     struct log_file *log = NULL;
     /* With the log off, one that claims to be whole is opened to take that back. */
     if ((storage->settings->appendonly || recovery->terms > TERMS_UNLOGGED) &&
@@ -78,27 +94,16 @@ static bool load(struct storage *storage, struct recovery *recovery, struct erro
     return true;
 }
 
-/* The folder changes in one step, when the imported data's snapshot takes its place. */
-static bool import(struct storage *storage, struct recovery *recovery, struct error *error) {
+static bool import_named(struct storage *storage, struct recovery *recovery, struct error *error) {
     const struct settings *settings = storage->settings;
-    struct keyspace *keyspace = storage->keyspace;
-    if (!settings->import_replace) {
-        if (!read_folder(recovery, keyspace, error)) return false;
-        if (count_keys(keyspace) > 0)
-            return error_set(error,
-                             "the data folder %s already holds keys. Import into an empty folder, "
-                             "or add --import-replace yes to discard them",
-                             settings->dir);
-    } else if (!recovery_read_snapshot_header(recovery, error)) {
-        return false;
-    }
-    memory_set_limit((size_t)settings->maxmemory); /* The file's sizes are not to be trusted. */
-    for (size_t i = 0; i < settings->import.count; i++)
-        if (!import_rdb(keyspace, settings->import.words[i], error)) return false;
-    storage->keys_loaded = count_keys(keyspace);
-    storage->saver.last_log_number = recovery_highest_number(recovery);
-    write_log_start(&storage->log, NULL);
-    return storage_save_now(storage, error);
+    if (settings->import_replace)
+        return recovery_read_snapshot_header(recovery, error) && import(storage, recovery, error);
+    if (!read_folder(recovery, storage->keyspace, error)) return false;
+    if (count_keys(storage->keyspace) == 0) return import(storage, recovery, error);
+    return error_set(error,
+                     "the data folder %s already holds keys. Import into an empty folder, or add "
+                     "--import-replace yes to discard them",
+                     settings->dir);
 }
 
 bool storage_load(struct storage *storage, struct error *error) {
@@ -107,7 +112,7 @@ bool storage_load(struct storage *storage, struct error *error) {
     struct recovery recovery = {.disk = storage->disk, .path = settings->dir};
     struct journal *journal = keyspace_set_journal(keyspace, NULL);
     bool loaded = recovery_list(&recovery, error) &&
-                  (settings->import.count > 0 ? import : load)(storage, &recovery, error);
+                  (settings->import.count > 0 ? import_named : load)(storage, &recovery, error);
     keyspace_set_journal(keyspace, journal);
     recovery_release(&recovery);
     return loaded;

@@ -10,6 +10,7 @@ struct storage {
     struct journal *journal;
     struct jobs *jobs;
     struct gates *gates;
+    struct dispatcher *dispatcher;
     struct disk *disk;
     bool owns_disk;
     struct worker *log_worker, *snapshot_worker;

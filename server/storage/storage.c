@@ -119,6 +119,7 @@ struct storage *storage_open_disk(const struct storage_needs *needs, struct disk
     storage->journal = needs->journal;
     storage->jobs = needs->jobs;
     storage->gates = needs->gates;
+    storage->dispatcher = needs->dispatcher;
     storage->disk = disk;
     storage->subscriber.receive = on_batch;
     list_init(&storage->subscriber.link);

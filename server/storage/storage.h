@@ -20,6 +20,7 @@ struct storage_needs {
     struct jobs *jobs;
     struct registry *registry;
     struct gates *gates;
+    struct dispatcher *dispatcher; /* For the commands in an append-only file of Redis's. */
 };
 
 /* Locks the data folder, loads it into the empty keyspace, follows the journal, and registers its

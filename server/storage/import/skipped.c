@@ -1,5 +1,6 @@
 #include "server/storage/import/skipped.h"
 
+#include "server/storage/import/each_key.h"
 #include "server/values/string.h"
 #include "server/values/types.h"
 
@@ -81,17 +82,15 @@ struct census {
     int64_t now_ms;
 };
 
-static void count_name(void *context, struct entry *entry) {
+static bool count_name(void *context, unsigned db, struct entry *entry) {
+    (void)db;
     struct census *census = context;
     if (entry->expires_ms >= census->now_ms) tally_add(&census->tally, skipped_type(entry).text);
+    return true;
 }
 
 struct tally skipped_remaining(const struct skipped *skipped, int64_t now_ms) {
     struct census census = {.now_ms = now_ms};
-    for (unsigned db = 0; db < keyspace_databases(skipped->names); db++) {
-        uint64_t cursor = 0;
-        do cursor = keyspace_scan(skipped->names, db, cursor, count_name, &census);
-        while (cursor != 0);
-    }
+    each_key(skipped->names, count_name, &census);
     return census.tally;
 }
