@@ -37,6 +37,18 @@ void buffer_printf(struct buffer *buffer, const char *format, ...) {
     va_end(args);
 }
 
+void buffer_move(struct buffer *to, struct buffer *from) {
+    if (to->len > 0 || to->failed || from->len == 0) {
+        buffer_append(to, from->data, from->len);
+        to->failed |= from->failed;
+        from->len = 0;
+        return;
+    }
+    struct buffer emptied = *to;
+    *to = *from;
+    *from = emptied;
+}
+
 void buffer_consume(struct buffer *buffer, size_t size) {
     if (size == 0) return;
     buffer->len -= size;

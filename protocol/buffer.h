@@ -38,6 +38,9 @@ __attribute__((format(printf, 2, 3))) void buffer_printf(struct buffer *buffer, 
 __attribute__((format(printf, 2, 0))) void buffer_vprintf(struct buffer *buffer, const char *format,
                                                           va_list args);
 
+/* Appends `from`, which has the same `resize`, and leaves it empty. If `to` was empty, it takes
+ * over the bytes instead of copying them. */
+void buffer_move(struct buffer *to, struct buffer *from);
 /* Removes the first `size` bytes, by moving the rest. */
 void buffer_consume(struct buffer *buffer, size_t size);
 /* Frees the bytes and clears `failed`. The buffer stays usable. */

@@ -7,9 +7,10 @@
 /* These need no context. */
 extern const struct command_family bloom_commands, bloom_upkeep_commands, bloom_rebuild_commands,
     bloom_exclusion_commands, counting_commands, cuckoo_commands;
-extern const struct command_family key_commands, expiry_commands, dump_commands, memory_commands;
+extern const struct command_family key_commands, key_listing_commands, expiry_commands,
+    dump_commands, memory_commands;
 extern const struct command_family string_set_commands, string_commands, string_batch_commands,
-    counter_commands, bitmap_commands, bitfield_commands, hash_commands;
+    counter_commands, bitmap_commands, bitfield_commands, hash_commands, hash_listing_commands;
 extern const struct command_family transaction_commands;
 
 /* Their context is a struct chunk_dumps. */

@@ -56,8 +56,12 @@ void call_fail_type(struct call *call) {
     reply_error(call->reply, "WRONGTYPE Operation against a key holding the wrong kind of value");
 }
 
+void reply_out_of_memory(struct reply *reply) {
+    reply_error(reply, "OOM command not allowed when used memory > 'maxmemory'.");
+}
+
 void call_fail_memory(struct call *call) {
-    reply_error(call->reply, "OOM command not allowed when used memory > 'maxmemory'.");
+    reply_out_of_memory(call->reply);
 }
 
 bool call_deadline(struct call *call, int64_t amount, unsigned form, int64_t *out) {
@@ -94,7 +98,9 @@ bool call_scan_options(struct call *call, size_t index, bool of_keys, struct sca
             count = 0;
         }
     }
-    out->count = (size_t)count;
+    /* COUNT is only a hint, and other clients wait for the page. */
+    enum { LONGEST_PAGE = 10000 };
+    out->count = call->origin == 0 && count > LONGEST_PAGE ? LONGEST_PAGE : (size_t)count;
     if (count < 1) call_fail_syntax(call);
     return count >= 1;
 }

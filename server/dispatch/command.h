@@ -136,6 +136,7 @@ void call_fail_arity(struct call *call);
 void call_fail_syntax(struct call *call);
 void call_fail_type(struct call *call);
 void call_fail_memory(struct call *call);
+void reply_out_of_memory(struct reply *reply); /* The same error, where there is no call. */
 
 /* Replies `text` by `write`, or an error if it ran out of memory, and releases it. */
 void call_finish_buffer(struct call *call, struct buffer *text,

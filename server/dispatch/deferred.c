@@ -118,22 +118,10 @@ static void account(struct deferred_call *deferred) {
     metrics_note_error(metrics, buffer_slice(&deferred->reply.out));
 }
 
-/* A reply may be large, so it is not copied if it can take the place of an empty one. */
-static void pass_on(struct buffer *reply, struct buffer *out) {
-    if (out->len > 0 || out->failed) {
-        buffer_append(out, reply->data, reply->len);
-        out->failed |= reply->failed;
-        return;
-    }
-    struct buffer emptied = *out;
-    *out = *reply;
-    *reply = emptied;
-}
-
 void deferred_finish(struct deferred_call *deferred) {
     const struct call *call = &deferred->call;
     account(deferred);
-    if (!deferred->is_silent) pass_on(&deferred->reply.out, &call->session->reply.out);
+    if (!deferred->is_silent) buffer_move(&call->session->reply.out, &deferred->reply.out);
     if (call->command->flags & CMD_WRITE)
         call->session->write_offset = journal_offset(call->dispatcher->parts.journal);
     unblock(deferred);

@@ -24,12 +24,15 @@ struct dispatcher *dispatcher_create(const struct dispatcher_needs *needs) {
     struct dispatcher *dispatcher = memory_allocate(sizeof *dispatcher);
     if (!dispatcher) return NULL;
     dispatcher->parts = *needs;
+    long_tasks_init(&dispatcher->long_tasks, &dispatcher->parts);
     room_init(&dispatcher->room, &dispatcher->parts);
     return dispatcher;
 }
 
 void dispatcher_destroy(struct dispatcher *dispatcher) {
-    if (dispatcher) room_release(&dispatcher->room);
+    if (!dispatcher) return;
+    long_tasks_release(&dispatcher->long_tasks);
+    room_release(&dispatcher->room);
     memory_free(dispatcher);
 }
 
@@ -388,7 +391,9 @@ size_t dispatcher_run(struct dispatcher *dispatcher, struct session *session,
     do {
         size_t start = out->len;
         unsigned skipping = session->flags & SESSION_SKIP_NEXT;
+        if (session->long_task) long_task_before_request(session->long_task);
         done += requests[done].argc > 0 ? run_next(&pipeline, done) : 1;
+        if (session->long_task) long_task_after_request(session);
         if (session->flags & (skipping | SESSION_SILENT)) out->len = start;
         if (!(session->flags & SESSION_BLOCKED)) pushes_flush(session);
         if (!(session->flags & SESSION_RETRYING))

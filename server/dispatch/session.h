@@ -58,7 +58,11 @@ struct session {
     const struct filter_defaults *filter_defaults; /* The settings', unless replaced. */
     struct transaction *transaction;               /* NULL until MULTI or WATCH. */
     struct tracker *tracker;                       /* NULL unless CLIENT TRACKING is on. */
-    struct subscriptions *subscriptions;           /* For pub/sub's own use. */
+    struct long_task *long_task;                   /* NULL unless its request is a long call. */
+    /* Set while a thread reads the request where it lies. The host must not move its input then,
+     * and hands it over to this buffer instead of freeing it. */
+    struct buffer *input_heir;
+    struct subscriptions *subscriptions; /* For pub/sub's own use. */
 
     uint64_t id;
     char *name, *lib_name, *lib_version; /* NULL, or freed with the session. */

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "server/dispatch/dispatcher.h"
+#include "server/dispatch/long_task.h"
 #include "server/dispatch/room.h"
 
 struct dispatcher {
     struct dispatcher_needs parts;
     struct room room;
+    struct long_tasks long_tasks;
 };

@@ -251,10 +251,11 @@ static void find_leftover(void *context, struct table_node *node) {
     if (((struct entry *)node)->lending == NOT_LENT) *(struct table_node **)context = node;
 }
 
-/* Whoever stages a value borrows it until it has been moved to its key. */
+/* Whoever stages a value borrows it until it has been moved to its key. While a log is replayed or
+ * a primary is followed, the rest of the value may still be coming. */
 static bool delete_leftover(struct keyspace *keyspace) {
     struct table_node *leftover = NULL;
-    if (!keyspace->follower && !keyspace->expiry_is_held)
+    if (keyspace->journal && !keyspace->follower && !keyspace->expiry_is_held)
         table_for_each(&database_at(keyspace, STAGING_DB)->set.keys, find_leftover, &leftover);
     if (leftover) keyspace_delete(keyspace, (struct entry *)leftover);
     return leftover != NULL;

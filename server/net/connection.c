@@ -9,6 +9,7 @@ enum {
     KEPT_CAPACITY = 512 * 1024,
     HELD_OUTPUT = 256 * 1024, /* With this much waiting for the journal, reading pauses. */
     IDLE_MS = 2000,
+    SENT_A_TURN = 2 << 20, /* A reader that keeps up could otherwise keep one write going. */
     /* Clients may always hold this much between them, so that a server whose data alone is past the
      * ceiling still answers. */
     ALWAYS_BUFFERED = 8 << 20,
@@ -93,6 +94,14 @@ struct connection *connection_open(struct connection_pool *pool, int fd, struct 
     return connection;
 }
 
+static void release_input(struct connection *connection) {
+    struct session *session = &connection->session;
+    if (session->input_heir) buffer_move(session->input_heir, &connection->input);
+    session->input_heir = NULL;
+    buffer_release(&connection->input);
+    connection->input_at = 0;
+}
+
 static void on_closed(uv_handle_t *handle) {
     memory_free(CONTAINER_OF(handle, struct connection, channel.poll));
 }
@@ -105,7 +114,7 @@ void connection_close(struct connection *connection) {
     list_remove(&connection->in_pending);
     list_remove(&connection->in_held);
     connection->pool->buffered -= connection->buffered;
-    buffer_release(&connection->input);
+    release_input(connection);
     if (connection->pool->threads)
         remote_close(&connection->remote);
     else
@@ -203,7 +212,7 @@ static void run_stored_input(struct connection *connection) {
                                                        unread(&connection->session)}});
     connection->input_at = input->len - rest.len;
     /* Moving the rest only once as much has been run keeps the cost linear. */
-    if (connection->input_at < rest.len) return;
+    if (connection->input_at < rest.len || connection->session.input_heir) return;
     buffer_consume(input, connection->input_at);
     connection->input_at = 0;
     if (input->len == 0 && input->capacity > KEPT_CAPACITY) buffer_release(input);
@@ -213,8 +222,7 @@ static void refuse_input(struct connection *connection, const char *why) {
     struct session *session = &connection->session;
     log_write(LOG_WARNING, "Closing %s: %s", session->address, why);
     connection->pool->server.traffic->input_limit_closes++;
-    buffer_release(&connection->input);
-    connection->input_at = 0;
+    release_input(connection);
     if (session->flags & SESSION_BLOCKED)
         session_kill(session);
     else
@@ -227,6 +235,12 @@ static bool store_input(struct connection *connection, struct slice bytes) {
     if (size > (size_t)connection->pool->server.settings->client_query_buffer_limit) {
         refuse_input(connection, "request is larger than client-query-buffer-limit");
         return false;
+    }
+    /* An I/O thread's read can arrive late, when the input must stay where it is. */
+    if (connection->session.input_heir) {
+        struct slice rest = {connection->input.data + connection->input_at, size - bytes.len};
+        release_input(connection);
+        buffer_append(&connection->input, rest.data, rest.len);
     }
     buffer_append(&connection->input, bytes.data, bytes.len);
     if (!connection->input.failed) return true;
@@ -261,8 +275,7 @@ static void drop_for_memory(struct connection *connection) {
         connection->holds = (struct holds){0};
         session->reply.out.failed = true;
         session_kill(session);
-        buffer_release(&connection->input);
-        connection->input_at = 0;
+        release_input(connection);
     } else {
         refuse_input(connection, "out of memory for the request");
     }
@@ -394,6 +407,7 @@ static void send_output(struct connection *connection) {
     struct session *session = &connection->session;
     struct buffer *out = &session->reply.out;
     struct slice bytes = {out->data + connection->sent, connection->holds.sendable};
+    if (bytes.len > SENT_A_TURN) bytes.len = SENT_A_TURN;
     ssize_t sent = connection->pool->threads ? remote_write(&connection->remote, bytes)
                                              : channel_write(&connection->channel, bytes);
     if (sent < 0) {
@@ -410,10 +424,12 @@ static void send_output(struct connection *connection) {
         if (out->capacity > KEPT_CAPACITY && !(session->flags & SESSION_REPLICA))
             buffer_release(out);
         tell_drained(session);
-    } else if (connection->sent / 4 >= unsent(session)) {
+    } else if (connection->sent / 4 >= unsent(session) && out->len != connection->output_was) {
+        /* Only output that keeps growing has to be moved up. */
         buffer_consume(out, connection->sent);
         connection->sent = 0;
     }
+    connection->output_was = out->len;
 }
 
 static bool is_flushed(struct connection *connection) {

@@ -45,7 +45,8 @@ struct connection {
     struct buffer input; /* Received and, from `input_at` on, not yet run. */
     size_t input_at;
     struct request_progress progress;
-    size_t sent; /* Of session.reply.out. */
+    size_t sent;       /* Of session.reply.out. */
+    size_t output_was; /* Its length after the last write. */
     struct holds holds;
 
     size_t buffered; /* The memory in its buffers, when last counted. */

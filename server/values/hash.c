@@ -104,6 +104,39 @@ uint64_t hash_value_scan(const struct hash *hash, uint64_t cursor, field_visitor
     return 0;
 }
 
+/* SplitMix64. */
+static uint64_t next_random(uint64_t *seed) {
+    uint64_t bits = *seed += UINT64_C(0x9e3779b97f4a7c15);
+    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+    return bits ^ bits >> 31;
+}
+
+/* Picks `wanted` of the next `left` fields that it is shown, each with the same chance. */
+struct draw {
+    struct scan scan;
+    uint64_t *seed;
+    size_t wanted, left;
+};
+
+static void draw_node(void *context, struct table_node *node) {
+    struct draw *draw = context;
+    if (draw->wanted == 0 || next_random(draw->seed) % draw->left-- >= draw->wanted) return;
+    draw->wanted--;
+    scan_node(&draw->scan, node);
+}
+
+/* The table's order is random already, so a large hash draws from a stretch of it. */
+void hash_value_draw(const struct hash *hash, size_t count, uint64_t *seed, field_visitor *visit,
+                     void *context) {
+    enum { SPARE_FIELDS = 16 };
+    size_t fields = hash->table.count;
+    struct draw draw = {{visit, context}, seed, count, count + SPARE_FIELDS};
+    if (draw.left > fields) draw.left = fields;
+    for (uint64_t cursor = next_random(seed); draw.wanted > 0;)
+        cursor = table_scan(&hash->table, cursor, draw_node, &draw);
+}
+
 /* `parts` is the name, followed by the content for CHANGE_SET. */
 static void journal_change(struct keyspace *keyspace, struct entry *entry, unsigned kind,
                            const struct slice *parts) {

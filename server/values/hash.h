@@ -18,6 +18,9 @@ void hash_value_for_each(const struct hash *hash, field_visitor *visit, void *co
 /* As table_scan, except that a small hash is visited whole and in order. */
 uint64_t hash_value_scan(const struct hash *hash, uint64_t cursor, field_visitor *visit,
                          void *context);
+/* Visits `count` different fields, which it must have, chosen by *seed, and moves the seed on. */
+void hash_value_draw(const struct hash *hash, size_t count, uint64_t *seed, field_visitor *visit,
+                     void *context);
 
 /* Sets `count` fields of a stored hash, from names and contents that alternate in `pairs`.
  * False (no memory) changes nothing. */

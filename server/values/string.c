@@ -1,9 +1,12 @@
 /* Header: the length, as a varint, and then the role as one byte unless it is STRING_UNKNOWN.
  * Change: an offset, as a varint, and the sized bytes to write there; or ROLE_CHANGE in place of
- * the offset, and the new role as one byte. */
+ * the offset, and the new role as one byte.
+ * Recipe: an enum bits_operation, as one byte, which combines the sources. */
 #include "server/values/string.h"
 
 #include "server/base/memory.h"
+#include "server/keyspace/capture.h"
+#include "server/values/bits.h"
 
 #define ROLE_CHANGE (STRING_MAX_SIZE + 1)
 
@@ -65,18 +68,56 @@ static bool already_holds(const struct region *string, size_t offset, struct sli
            memcmp(string->bytes + offset, bytes.data, bytes.len) == 0;
 }
 
-bool string_value_write(struct keyspace *keyspace, struct entry *entry, size_t offset,
-                        struct slice bytes) {
-    if (already_holds(&entry->value.string, offset, bytes)) return true;
-    if (!apply_write(keyspace, entry, offset, bytes)) return false;
+static void journal_write(struct keyspace *keyspace, struct entry *entry, size_t offset,
+                          struct slice bytes) {
     size_t most = 2 * VARINT_MAX_SIZE + bytes.len;
     struct encoder change = {keyspace_reserve_change(keyspace, entry, most), 0};
-    if (!change.out) return true;
+    if (!change.out) return;
     encode_varint(&change, offset);
     encode_varint(&change, bytes.len);
     encode_bytes(&change, bytes.data, bytes.len);
     keyspace_commit_change(keyspace, entry, change.size, 1);
+}
+
+bool string_value_write(struct keyspace *keyspace, struct entry *entry, size_t offset,
+                        struct slice bytes) {
+    if (already_holds(&entry->value.string, offset, bytes)) return true;
+    if (!apply_write(keyspace, entry, offset, bytes)) return false;
+    journal_write(keyspace, entry, offset, bytes);
     return true;
+}
+
+void string_value_journal(struct keyspace *keyspace, struct entry *entry, size_t offset,
+                          size_t size) {
+    const uint8_t *bytes = entry->value.string.bytes + offset;
+    if (!region_bytes_are_zero(bytes, size))
+        journal_write(keyspace, entry, offset, (struct slice){(const char *)bytes, size});
+}
+
+static void *refuse_to_resize(void *bytes, size_t size) {
+    (void)bytes;
+    (void)size;
+    return NULL;
+}
+
+bool string_value_hold_written(struct value *value, struct value *out) {
+    /* A piece's framing takes under 1% of it, and there is a little more for each region. */
+    enum { BYTES_A_FRAMING_BYTE = 64, FRAMING_A_REGION = 64 };
+    struct buffer header = EMPTY_BUFFER;
+    value->type->encode(value, &header);
+    size_t size = value_stored_size(value);
+    size += size / BYTES_A_FRAMING_BYTE + header.len +
+            (value->type->region_count(value) + 2) * FRAMING_A_REGION;
+    buffer_release(&header);
+    memory_suspend_limit();
+    bool made = size <= memory_headroom() && string_value_create_zeroed(size, out);
+    memory_resume_limit();
+    if (!made) return false;
+    struct buffer written = {
+        .data = (char *)out->string.bytes, .capacity = size, .resize = refuse_to_resize};
+    value_write(value, false, &written);
+    if (written.failed) out->type->release(out);
+    return !written.failed;
 }
 
 void string_value_set_role(struct keyspace *keyspace, struct entry *entry, enum string_role role) {
@@ -142,6 +183,33 @@ static enum value_status string_copy(const struct value *value, struct value *ou
     return region_copy(&out->string, &classed, &value->string) ? VALUE_OK : VALUE_NO_MEMORY;
 }
 
+static enum value_status string_derive(const struct ingredients *from, struct value *out,
+                                       const char **reason) {
+    (void)reason;
+    if (from->count == 0 || from->method.len != 1 || (uint8_t)from->method.data[0] > BITS_ONE)
+        return VALUE_BAD_DATA;
+    size_t size = 0;
+    enum string_role role = STRING_BITMAP;
+    for (size_t i = 0; i < from->count; i++) {
+        const struct value *source = &from->sources[i];
+        if (!source->type) continue;
+        if (!value_is_string(source)) return VALUE_BAD_DATA;
+        if (string_value_role(source) == STRING_INCOMPLETE) role = STRING_INCOMPLETE;
+        if (source->string.size > size) size = source->string.size;
+    }
+    struct slice *sources = memory_allocate(from->count * sizeof *sources);
+    bool made = sources && string_value_create_zeroed(size, out);
+    if (made) {
+        for (size_t i = 0; i < from->count; i++)
+            sources[i] = from->sources[i].type ? string_value_bytes(&from->sources[i]) : SLICE("");
+        string_value_cast(out, role);
+        bits_combine((enum bits_operation)from->method.data[0], sources, from->count,
+                     out->string.bytes, size);
+    }
+    memory_free(sources);
+    return made ? VALUE_OK : VALUE_NO_MEMORY;
+}
+
 static size_t string_memory(const struct value *value) {
     return size_class(value->string.size);
 }
@@ -182,7 +250,7 @@ static enum value_status string_seal(struct value *value) {
         .id = VALUE_STRING, .name = "string", .release = string_release, .copy = string_copy,      \
         .memory = string_memory, .encode = string_encode, .decode = string_decode,                 \
         .region_count = string_region_count, .region = string_region, .seal = string_seal,         \
-        .replay = string_replay,                                                                   \
+        .replay = string_replay, .derive = string_derive,                                          \
     }
 
 const struct value_type string_types[STRING_ROLES] = {STRING_TYPE, STRING_TYPE, STRING_TYPE,

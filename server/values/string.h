@@ -54,3 +54,10 @@ static inline struct slice string_value_bytes(const struct value *value) {
  * within the present length cannot fail. */
 bool string_value_write(struct keyspace *keyspace, struct entry *entry, size_t offset,
                         struct slice bytes);
+
+/* Journals this part of a stored string as if it had just been written over zeros. */
+void string_value_journal(struct keyspace *keyspace, struct entry *entry, size_t offset,
+                          size_t size);
+/* Makes a string that starts with what value_write writes for `value`, which is not stored. It may
+ * pass the memory limit, though not the ceiling. False without memory. */
+bool string_value_hold_written(struct value *value, struct value *out);

@@ -4,6 +4,7 @@
 #include "server/base/memory.h"
 #include "server/commands/filters/calls.h"
 #include "server/commands/strings/access.h"
+#include "server/dispatch/long_calls.h"
 #include "server/values/rdb.h"
 
 static size_t write_payload(const struct value *value, uint8_t *out) {
@@ -11,6 +12,16 @@ static size_t write_payload(const struct value *value, uint8_t *out) {
     rdb_value_write(&writer, value);
     rdb_finish_payload(&writer);
     return writer.size;
+}
+
+static void read_dump(const struct value *value, const void *most_bytes, struct reply *reply) {
+    size_t size = write_payload(value, NULL);
+    if (size > *(const size_t *)most_bytes) {
+        reply_error(reply, "ERR filter is larger than proto-max-bulk-len; use SCANDUMP");
+        return;
+    }
+    uint8_t *room = reply_bulk_room(reply, size);
+    if (room) write_payload(value, room);
 }
 
 static void cmd_dump(struct call *call) {
@@ -23,14 +34,12 @@ static void cmd_dump(struct call *call) {
     bool is_filter = !value_is_string(value) && value->type != &hash_type;
     if (is_filter && !call_check_whole(call, value->filter)) return;
     if (!call_check_bits_known(call, entry)) return;
-    size_t size = write_payload(value, NULL);
-    if (is_filter && size > (uint64_t)call->settings->proto_max_bulk_len) {
-        reply_error(call->reply, "ERR filter is larger than proto-max-bulk-len; use SCANDUMP");
-        return;
-    }
-    uint8_t *room = reply_bulk_room(call->reply, size);
-    if (room) write_payload(value, room);
+    size_t most = is_filter ? (size_t)call->settings->proto_max_bulk_len : SIZE_MAX;
+    call_read_value(call, entry, value->type->memory(value), read_dump, &most, sizeof most);
 }
+
+/* A payload may be compressed, or be all small fields. */
+enum { WORK_A_PAYLOAD_BYTE = 16 };
 
 struct restore_options {
     bool replace, absolute;
@@ -80,10 +89,10 @@ static bool parse_expiry(struct call *call, bool absolute, int64_t *expires_ms) 
            call_deadline(call, ttl, TIME_MILLISECONDS | (absolute ? TIME_ABSOLUTE : 0), expires_ms);
 }
 
-static bool read_payload(struct call *call, struct slice payload, struct value *value) {
+static bool read_payload(struct slice payload, struct value *value, struct reply *errors) {
     struct rdb_reader reader;
     if (!rdb_open_payload(&reader, (struct rdb_bytes){payload.data, payload.len}, memory_resize)) {
-        reply_error(call->reply, "ERR DUMP payload version or checksum are wrong");
+        reply_error(errors, "ERR DUMP payload version or checksum are wrong");
         return false;
     }
     char type_name[TYPE_NAME_SIZE];
@@ -95,11 +104,11 @@ static bool read_payload(struct call *call, struct slice payload, struct value *
         rdb_fail(&reader, "more data follows the value");
     }
     if (outcome == RDB_VALUE_FOREIGN)
-        reply_error(call->reply, "ERR Bad data format: type %s is not supported", type_name);
+        reply_error(errors, "ERR Bad data format: type %s is not supported", type_name);
     else if (reader.out_of_memory)
-        call_fail_memory(call);
+        reply_out_of_memory(errors);
     else
-        reply_error(call->reply, "ERR Bad data format: %s", reader.problem);
+        reply_error(errors, "ERR Bad data format: %s", reader.problem);
     return false;
 }
 
@@ -112,21 +121,19 @@ static void cmd_restore(struct call *call) {
         return;
     }
     int64_t expires_ms;
-    struct value value;
-    if (!parse_expiry(call, options.absolute, &expires_ms) ||
-        !read_payload(call, call->argv[3], &value))
-        return;
+    if (!parse_expiry(call, options.absolute, &expires_ms)) return;
+    struct slice payload = call->argv[3];
     /* A primary that is ahead of us may have gone on to use the key, and will say when it goes. */
-    bool expired =
-        expires_ms <= keyspace_time(call->keyspace) && !(call->session->flags & SESSION_UPSTREAM);
-    if (expired) {
-        value.type->release(&value);
-        if (old) keyspace_delete(call->keyspace, old);
-    } else if (!keyspace_put(call->keyspace, call->session->db, call->argv[1], value, expires_ms,
-                             false)) {
-        call_fail_memory(call);
+    if (expires_ms > keyspace_time(call->keyspace) || (call->session->flags & SESSION_UPSTREAM)) {
+        if (call_put_made(call, payload, payload.len * WORK_A_PAYLOAD_BYTE, read_payload,
+                          (struct place){call->session->db, call->argv[1]}, expires_ms))
+            reply_ok(call->reply);
         return;
     }
+    struct value value;
+    if (!read_payload(payload, &value, call->reply)) return;
+    value.type->release(&value);
+    if (old) keyspace_delete(call->keyspace, old);
     reply_ok(call->reply);
 }
 

@@ -1,11 +1,12 @@
 /* Commands on keys of any type. */
 #include "server/base/clock.h"
-#include "server/base/glob.h"
+#include "server/base/errand.h"
 #include "server/base/memory.h"
 #include "server/base/random.h"
 #include "server/commands/families.h"
-#include "server/dispatch/deferred.h"
 #include "server/dispatch/forecast.h"
+#include "server/dispatch/long_calls.h"
+#include "server/keyspace/recipe.h"
 
 static void cmd_del(struct call *call) {
     int64_t deleted = 0;
@@ -72,56 +73,6 @@ static void cmd_object_refcount(struct call *call) {
         reply_null(call->reply);
 }
 
-struct listing {
-    struct call *call;
-    struct scan_options options;
-    size_t start, seen, listed;
-    bool too_costly;
-};
-
-static void list_entry(void *context, struct entry *entry) {
-    struct listing *listing = context;
-    const struct scan_options *options = &listing->options;
-    listing->seen++;
-    if (keyspace_is_due(listing->call->keyspace, entry->expires_ms)) return;
-    if (options->type.data && !slice_is(options->type, entry->value.type->name)) return;
-    enum glob_result match =
-        options->pattern.data ? glob_try(options->pattern, entry_key(entry), false) : GLOB_YES;
-    listing->too_costly |= match == GLOB_TOO_COSTLY;
-    if (match != GLOB_YES) return;
-    reply_bulk(listing->call->reply, entry_key(entry));
-    listing->listed++;
-}
-
-/* Writes the matching keys among about options.count, and moves options.cursor. False with an
- * error replied instead. */
-static bool list_keys(struct listing *listing) {
-    struct call *call = listing->call;
-    struct scan_options *options = &listing->options;
-    listing->start = call->reply->out.len;
-    do {
-        options->cursor =
-            keyspace_scan(call->keyspace, call->session->db, options->cursor, list_entry, listing);
-    } while (options->cursor != 0 && listing->seen < options->count && !listing->too_costly);
-    if (!listing->too_costly) return true;
-    call->reply->out.len = listing->start;
-    reply_error(call->reply, "ERR pattern takes too many steps to match");
-    return false;
-}
-
-static void cmd_keys(struct call *call) {
-    struct listing listing = {.call = call,
-                              .options = {.count = SIZE_MAX, .pattern = call->argv[1]}};
-    if (call_pattern(call, 1) && list_keys(&listing))
-        reply_array_at(call->reply, listing.start, listing.listed);
-}
-
-static void cmd_scan(struct call *call) {
-    struct listing listing = {.call = call};
-    if (call_scan_options(call, 1, true, &listing.options) && list_keys(&listing))
-        call_finish_scan(call, listing.start, listing.listed, listing.options.cursor);
-}
-
 enum { REPLACING, ONLY_IF_NEW };
 
 static void cmd_rename(struct call *call) {
@@ -140,27 +91,46 @@ static void cmd_rename(struct call *call) {
         reply_ok(call->reply);
 }
 
-/* Moves or copies argv[1] by `transfer`, and replies whether it did. */
-static void transfer_key(struct call *call, unsigned db, struct slice key, bool replace,
-                         bool (*transfer)(struct keyspace *, struct entry *, unsigned,
-                                          struct slice)) {
-    if (db == call->session->db && slice_equals(key, call->argv[1])) {
+/* The key at argv[1], if it may go to `target`. Otherwise NULL, and the call has been answered. */
+static struct entry *find_transferable(struct call *call, struct place target, bool replace) {
+    if (target.db == call->session->db && slice_equals(target.key, call->argv[1])) {
         reply_error(call->reply, "ERR source and destination objects are the same");
-        return;
+        return NULL;
     }
     struct entry *entry = call_find(call, 1);
-    bool taken = keyspace_find(call->keyspace, db, key) != NULL;
-    if (!entry || (taken && !replace))
-        reply_integer(call->reply, 0);
-    else if (transfer(call->keyspace, entry, db, key))
+    bool taken = keyspace_find(call->keyspace, target.db, target.key) != NULL;
+    if (entry && (!taken || replace)) return entry;
+    reply_integer(call->reply, 0);
+    return NULL;
+}
+
+static void reply_transfer(struct call *call, bool had_memory) {
+    if (had_memory)
         reply_integer(call->reply, 1);
     else
         call_fail_memory(call);
 }
 
 static void cmd_move(struct call *call) {
-    unsigned db;
-    if (call_database(call, 2, &db)) transfer_key(call, db, call->argv[1], false, keyspace_move);
+    struct place target = {.key = call->argv[1]};
+    if (!call_database(call, 2, &target.db)) return;
+    struct entry *entry = find_transferable(call, target, false);
+    if (entry) reply_transfer(call, keyspace_move(call->keyspace, entry, target.db, target.key));
+}
+
+static void copy_key(struct call *call, struct entry *entry, struct place target) {
+    size_t size = entry->value.type->memory(&entry->value);
+    if (!call_is_long(call, size)) {
+        reply_transfer(call, keyspace_copy(call->keyspace, entry, target.db, target.key));
+    } else if (!call_has_begun(call) && !memory_has_room(size)) {
+        call_fail_memory(call);
+    } else {
+        struct buffer recipe = EMPTY_BUFFER;
+        recipe_begin_copy(&recipe);
+        recipe_add_source(&recipe, call->keyspace, entry);
+        if (call_put_derived(call, &recipe, target, entry->expires_ms, "ERR cannot copy"))
+            reply_integer(call->reply, 1);
+    }
 }
 
 static void cmd_copy(struct call *call) {
@@ -176,7 +146,22 @@ static void cmd_copy(struct call *call) {
             return;
         }
     }
-    transfer_key(call, db, call->argv[2], replace, keyspace_copy);
+    struct place target = {db, call->argv[2]};
+    struct entry *entry = find_transferable(call, target, replace);
+    if (entry) copy_key(call, entry, target);
+}
+
+static void cmd_swapdb(struct call *call) {
+    for (size_t i = 1; i <= 2; i++) {
+        int64_t number;
+        if (slice_to_integer(call->argv[i], &number) && number == (int32_t)number) continue;
+        reply_error(call->reply, "ERR invalid %s DB index", i == 1 ? "first" : "second");
+        return;
+    }
+    unsigned db, other_db;
+    if (!call_database(call, 1, &db) || !call_database(call, 2, &other_db)) return;
+    keyspace_swap(call->keyspace, db, other_db);
+    reply_ok(call->reply);
 }
 
 static void free_flushed_keys(struct deferred_call *deferred, int64_t deadline_us) {
@@ -184,6 +169,10 @@ static void free_flushed_keys(struct deferred_call *deferred, int64_t deadline_u
     while (keyspace_free_flushed(deferred->call.keyspace, KEYS_A_ROUND)) {
         if (clock_steady_us() < deadline_us) continue;
         deferred_resume(deferred);
+        return;
+    }
+    if (errands_are_freeing()) {
+        deferred_set_timeout(deferred, 1);
         return;
     }
     reply_ok(deferred->call.reply);
@@ -203,7 +192,8 @@ static void cmd_flush(struct call *call) {
             keyspace_flush(call->keyspace, db);
     /* Whoever has seen the reply may count on the memory, unless they asked for ASYNC. */
     bool waits = call->session->host && (call->argc == 1 || slice_is(call->argv[1], "sync"));
-    if (waits && call_may_defer(call) && keyspace_is_freeing(call->keyspace)) {
+    if (waits && call_may_defer(call) &&
+        (keyspace_is_freeing(call->keyspace) || errands_are_freeing())) {
         static const struct deferral kind = {sizeof(struct deferred_call), free_flushed_keys};
         struct deferred_call *deferred = call_defer(call, &kind);
         if (deferred) deferred_resume(deferred);
@@ -231,10 +221,6 @@ static const struct command commands[] = {
      .summary = "Answers hashtable for a hash, and raw for any other key."},
     {"object|refcount", cmd_object_refcount, 3, 3, CMD_READ, .keys = {2, 2}, .syntax = "key",
      .summary = "Answers 1 for a key that exists, since values are never shared."},
-    {"keys", cmd_keys, 2, 2, CMD_READ | CMD_DANGEROUS, .syntax = "pattern",
-     .summary = "Lists the keys that match, in one pass while other clients wait."},
-    {"scan", cmd_scan, 2, 0, CMD_READ, .syntax = "cursor [MATCH pattern] [COUNT count] [TYPE type]",
-     .summary = "Lists keys a few at a time."},
     {"rename", cmd_rename, 3, 3, CMD_WRITE, .keys = {1, 2}, .variant = REPLACING,
      .syntax = "key newkey", .summary = "Renames a key, replacing the target."},
     {"renamenx", cmd_rename, 3, 3, CMD_WRITE | CMD_FAST, .keys = {1, 2}, .variant = ONLY_IF_NEW,
@@ -244,6 +230,8 @@ static const struct command commands[] = {
     {"copy", cmd_copy, 3, 0, CMD_WRITE | CMD_GROWS, .keys = {1, 2},
      .syntax = "source destination [DB destination-db] [REPLACE]",
      .summary = "Copies a key of any type, with its expiry."},
+    {"swapdb", cmd_swapdb, 3, 3, CMD_WRITE | CMD_FAST | CMD_DANGEROUS, .syntax = "index1 index2",
+     .summary = "Makes two databases trade their keys."},
     {"flushdb", cmd_flush, 1, 0, CMD_WRITE | CMD_DANGEROUS, .variant = THIS_DATABASE,
      .syntax = "[ASYNC | SYNC]",
      .summary = "Deletes every key of the database. Without ASYNC, answers once they are freed."},

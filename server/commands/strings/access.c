@@ -1,5 +1,7 @@
 #include "server/commands/strings/access.h"
 
+#include "server/dispatch/long_calls.h"
+
 bool call_find_string(struct call *call, size_t index, struct entry **out) {
     *out = call_find(call, index);
     if (!*out || value_is_string(&(*out)->value)) return true;
@@ -27,6 +29,22 @@ void call_reply_string(struct call *call, const struct entry *entry) {
         reply_bulk(call->reply, string_value_bytes(&entry->value));
     else
         reply_null(call->reply);
+}
+
+struct span {
+    size_t offset, size;
+};
+
+static void read_span(const struct value *value, const void *options, struct reply *reply) {
+    const struct span *span = options;
+    reply_bulk(reply, (struct slice){string_value_bytes(value).data + span->offset, span->size});
+}
+
+bool call_answer_bytes(struct call *call, struct entry *entry, size_t offset, size_t size) {
+    struct span span = {offset, size};
+    if (size >= LONG_WORK) return call_read_value(call, entry, size, read_span, &span, sizeof span);
+    read_span(&entry->value, &span, call->reply);
+    return true;
 }
 
 bool call_store_string(struct call *call, struct slice bytes, int64_t expires_ms) {

@@ -24,6 +24,9 @@ bool call_read_string(struct call *call, size_t index, struct slice *out);
 /* Replies with its bytes, or with null if `entry` is NULL or of another type. */
 void call_reply_string(struct call *call, const struct entry *entry);
 
+/* Answers the whole call with `size` bytes of a string. False as for call_read_value. */
+bool call_answer_bytes(struct call *call, struct entry *entry, size_t offset, size_t size);
+
 /* Replaces whatever the key holds. A failure changes nothing. */
 bool call_store_string(struct call *call, struct slice bytes, int64_t expires_ms);
 

@@ -1,11 +1,16 @@
 #include "server/base/memory.h"
 #include "server/commands/families.h"
 #include "server/commands/strings/access.h"
-#include "server/commands/strings/bits.h"
 #include "server/dispatch/forecast.h"
+#include "server/dispatch/long_calls.h"
+#include "server/keyspace/recipe.h"
+#include "server/values/bits.h"
 
 /* A key may be named again and again, so memory alone does not bound BITOP's work. */
 #define MOST_COMBINED_BYTES (UINT64_C(16) << 30)
+
+/* Looking at bytes is this many times as quick as copying them to fresh memory. */
+enum { SCAN_SPEEDUP = 4 };
 
 static uint8_t mask_of(uint64_t offset) {
     return 0x80 >> offset % 8;
@@ -49,17 +54,23 @@ struct bit_range {
     bool in_bits;
 };
 
-/* Parses "[start [end [BYTE | BIT]]]" from argv[index] on. */
-static bool parse_range(struct call *call, size_t index, struct bit_range *range) {
+/* Parses "[start [end [BYTE | BIT]]]" from argv[index] on. As in Redis, BITPOS reports a bad unit
+ * before a bad end, and BITCOUNT after it. */
+static bool parse_range(struct call *call, size_t index, bool unit_first, struct bit_range *range) {
     size_t given = call->argc - index;
     *range = (struct bit_range){0, -1, given == 3 && slice_is(call->argv[index + 2], "bit")};
-    if (given <= 3 && ((given >= 1 && !call_integer(call, index, &range->first)) ||
-                       (given >= 2 && !call_integer(call, index + 1, &range->last))))
+    bool has_unit = range->in_bits || (given == 3 && slice_is(call->argv[index + 2], "byte"));
+    bool is_sound = given < 3 || has_unit;
+    if (given >= 1 && given <= 3 && !call_integer(call, index, &range->first)) return false;
+    if (given >= 2 && given <= 3 && (is_sound || !unit_first) &&
+        !call_integer(call, index + 1, &range->last))
         return false;
-    if (given < 3 || range->in_bits || (given == 3 && slice_is(call->argv[index + 2], "byte")))
-        return true;
-    call_fail_syntax(call);
-    return false;
+    if (!is_sound) call_fail_syntax(call);
+    return is_sound;
+}
+
+static size_t work_of(struct bit_range range) {
+    return (size_t)(range.last - range.first) / 8 / SCAN_SPEEDUP;
 }
 
 /* Leaves the positions of the range's first and last bits. False if it is empty. */
@@ -70,17 +81,49 @@ static bool resolve_range(struct bit_range *range, struct slice bitmap) {
     return true;
 }
 
+static void read_count(const struct value *value, const void *options, struct reply *reply) {
+    const struct bit_range *range = options;
+    reply_integer(reply, (int64_t)bits_count(string_value_bytes(value), range->first, range->last));
+}
+
 static void cmd_bitcount(struct call *call) {
     if (call->argc == 3) {
         call_fail_syntax(call);
         return;
     }
     struct bit_range range;
-    struct slice bitmap;
-    if (!parse_range(call, 2, &range) || !call_read_string(call, 1, &bitmap)) return;
+    struct entry *entry;
+    if (!parse_range(call, 2, false, &range) || !call_find_string(call, 1, &entry)) return;
     bool reversed = range.first < 0 && range.first > range.last;
-    bool empty = reversed || !resolve_range(&range, bitmap);
-    reply_integer(call->reply, empty ? 0 : (int64_t)bits_count(bitmap, range.first, range.last));
+    if (!entry || reversed || !resolve_range(&range, string_value_bytes(&entry->value)))
+        reply_integer(call->reply, 0);
+    else
+        call_read_value(call, entry, work_of(range), read_count, &range, sizeof range);
+}
+
+struct bit_search {
+    struct bit_range range;
+    bool bit;
+    int64_t otherwise;
+};
+
+static void read_position(const struct value *value, const void *options, struct reply *reply) {
+    const struct bit_search *search = options;
+    int64_t position =
+        bits_find(string_value_bytes(value), search->bit, search->range.first, search->range.last);
+    reply_integer(reply, position < 0 ? search->otherwise : position);
+}
+
+static void find_bit(struct call *call, struct entry *entry, bool bit, struct bit_range range) {
+    enum { NEARBY_BITS = 1 << 20 };
+    /* With no end given, zeros are taken to follow the string. */
+    struct bit_search search = {range, bit, !bit && call->argc < 5 ? range.last + 1 : -1};
+    size_t work = work_of(range);
+    /* Most searches end early, and need no thread. */
+    if (work >= LONG_WORK && bits_find(string_value_bytes(&entry->value), bit, range.first,
+                                       range.first + NEARBY_BITS) >= 0)
+        work = 0;
+    call_read_value(call, entry, work, read_position, &search, sizeof search);
 }
 
 static void cmd_bitpos(struct call *call) {
@@ -92,20 +135,16 @@ static void cmd_bitpos(struct call *call) {
     }
     struct bit_range range;
     struct entry *entry;
-    if (!parse_range(call, 3, &range) || !call_find_string(call, 1, &entry)) return;
+    if (!parse_range(call, 3, true, &range) || !call_find_string(call, 1, &entry)) return;
     if (!entry) {
         reply_integer(call->reply, bit ? -1 : 0);
         return;
     }
     if (!call_check_bits_known(call, entry)) return;
-    struct slice bitmap = string_value_bytes(&entry->value);
-    int64_t position = -1;
-    if (resolve_range(&range, bitmap)) {
-        position = bits_find(bitmap, bit, range.first, range.last);
-        /* With no end given, zeros are taken to follow the string. */
-        if (position < 0 && !bit && call->argc < 5) position = range.last + 1;
-    }
-    reply_integer(call->reply, position);
+    if (resolve_range(&range, string_value_bytes(&entry->value)))
+        find_bit(call, entry, bit, range);
+    else
+        reply_integer(call->reply, -1);
 }
 
 static const char *const operation_names[] = {
@@ -129,44 +168,59 @@ static bool parse_operation(struct call *call, size_t sources, enum bits_operati
     return false;
 }
 
-static void combine(struct call *call, enum bits_operation operation, struct slice *sources,
+/* Its sources are strings or missing, and have been looked up already. */
+static bool combine_long(struct call *call, struct slice method) {
+    struct buffer recipe = EMPTY_BUFFER;
+    unsigned db = call->session->db;
+    recipe_begin(&recipe, VALUE_STRING, method);
+    for (size_t i = 3; i < call->argc; i++)
+        recipe_add_source(&recipe, call->keyspace,
+                          keyspace_peek(call->keyspace, db, call->argv[i]));
+    return call_put_derived(call, &recipe, (struct place){db, call->argv[2]}, NO_EXPIRY, "ERR");
+}
+
+static bool combine_at_once(struct call *call, const struct ingredients *from) {
+    struct value result;
+    const char *reason;
+    if (string_types[STRING_BITMAP].derive(from, &result, &reason) == VALUE_OK &&
+        keyspace_put(call->keyspace, call->session->db, call->argv[2], result, NO_EXPIRY, false))
+        return true;
+    call_fail_memory(call);
+    return false;
+}
+
+static void combine(struct call *call, enum bits_operation operation, struct value *sources,
                     size_t count) {
-    size_t size = 0;
-    enum string_role role = STRING_BITMAP;
+    size_t size = 0, work = 0;
+    bool is_incomplete = false;
     for (size_t i = 0; i < count; i++) {
         struct entry *source;
         if (!call_find_string(call, 3 + i, &source)) return;
-        sources[i] = source ? string_value_bytes(&source->value) : SLICE("");
-        if (source && string_value_role(&source->value) == STRING_INCOMPLETE)
-            role = STRING_INCOMPLETE;
-        if (sources[i].len > size) size = sources[i].len;
+        if (!source) continue;
+        sources[i] = source->value;
+        is_incomplete |= string_value_role(&sources[i]) == STRING_INCOMPLETE;
+        if (sources[i].string.size > size) size = sources[i].string.size;
+        work += sources[i].string.size;
     }
-    if (size == 0 && role == STRING_BITMAP) {
+    struct slice method = {&(char){(char)operation}, 1};
+    if (size == 0 && !is_incomplete) {
         struct entry *target = call_find(call, 2);
         if (target) keyspace_delete(call->keyspace, target);
         reply_integer(call->reply, 0);
-        return;
-    }
-    if (size > MOST_COMBINED_BYTES / count) {
+    } else if (size > MOST_COMBINED_BYTES / count) {
         reply_error(call->reply, "ERR BITOP's sources times the longest one's size exceed 16 GiB");
-        return;
-    }
-    struct value result;
-    bool made = string_value_create_zeroed(size, &result);
-    string_value_cast(&result, role);
-    if (made) bits_combine(operation, sources, count, result.string.bytes, size);
-    if (made &&
-        keyspace_put(call->keyspace, call->session->db, call->argv[2], result, NO_EXPIRY, false))
+    } else if (call_is_long(call, work)
+                   ? combine_long(call, method)
+                   : combine_at_once(call, &(struct ingredients){method, sources, count, false})) {
         reply_integer(call->reply, (int64_t)size);
-    else
-        call_fail_memory(call);
+    }
 }
 
 static void cmd_bitop(struct call *call) {
     size_t count = call->argc - 3;
     enum bits_operation operation;
     if (!parse_operation(call, count, &operation)) return;
-    struct slice *sources = memory_allocate(count * sizeof *sources);
+    struct value *sources = memory_allocate(count * sizeof *sources);
     if (sources)
         combine(call, operation, sources, count);
     else

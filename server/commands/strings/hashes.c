@@ -1,6 +1,5 @@
 #include <math.h>
 
-#include "server/base/glob.h"
 #include "server/commands/families.h"
 #include "server/commands/strings/arithmetic.h"
 #include "server/values/hash.h"
@@ -133,61 +132,6 @@ static void cmd_hdel(struct call *call) {
     reply_integer(call->reply, (int64_t)removed);
 }
 
-enum { LIST_NAMES = 1, LIST_CONTENTS = 2, LIST_BOTH = LIST_NAMES | LIST_CONTENTS };
-
-struct listing {
-    struct reply *reply;
-    int parts;
-    struct slice pattern; /* `data` is NULL for every field. */
-    size_t seen, written;
-    bool too_costly;
-};
-
-static void list_field(void *context, struct slice field, struct slice content) {
-    struct listing *listing = context;
-    listing->seen++;
-    enum glob_result match =
-        listing->pattern.data ? glob_try(listing->pattern, field, false) : GLOB_YES;
-    listing->too_costly |= match == GLOB_TOO_COSTLY;
-    if (match != GLOB_YES) return;
-    if (listing->parts & LIST_NAMES) reply_bulk(listing->reply, field);
-    if (listing->parts & LIST_CONTENTS) reply_bulk(listing->reply, content);
-    listing->written += listing->parts == LIST_BOTH ? 2 : 1;
-}
-
-static void cmd_list(struct call *call) {
-    struct entry *entry;
-    if (!find_hash(call, &entry)) return;
-    struct listing listing = {.reply = call->reply, .parts = call->command->variant};
-    if (listing.parts == LIST_BOTH)
-        reply_map(call->reply, count_fields(entry));
-    else
-        reply_array(call->reply, count_fields(entry));
-    if (entry) hash_value_for_each(entry->value.hash, list_field, &listing);
-}
-
-static void cmd_hscan(struct call *call) {
-    struct scan_options options;
-    struct entry *entry;
-    if (!call_scan_options(call, 2, false, &options) || !find_hash(call, &entry)) return;
-    struct listing listing = {.reply = call->reply,
-                              .parts = options.no_values ? LIST_NAMES : LIST_BOTH,
-                              .pattern = options.pattern};
-    size_t start = call->reply->out.len;
-    uint64_t cursor = 0;
-    if (entry) {
-        cursor = options.cursor;
-        do cursor = hash_value_scan(entry->value.hash, cursor, list_field, &listing);
-        while (cursor != 0 && listing.seen < options.count && !listing.too_costly);
-    }
-    if (listing.too_costly) {
-        call->reply->out.len = start;
-        reply_error(call->reply, "ERR pattern is too costly to match");
-        return;
-    }
-    call_finish_scan(call, start, listing.written, cursor);
-}
-
 static void cmd_hincrby(struct call *call) {
     int64_t step, total = 0;
     struct entry *entry;
@@ -261,22 +205,6 @@ static const struct command commands[] = {
      .flags = CMD_WRITE | CMD_FAST, .keys = {.first = 1, .last = 1},
      .syntax = "key field [field ...]",
      .summary = "Deletes fields, and the key with the last of them."},
-    {.name = "hgetall", .run = cmd_list, .min_argc = 2, .max_argc = 2, .variant = LIST_BOTH,
-     .flags = CMD_READ, .keys = {.first = 1, .last = 1},
-     .syntax = "key",
-     .summary = "Returns every field with its value."},
-    {.name = "hkeys", .run = cmd_list, .min_argc = 2, .max_argc = 2, .variant = LIST_NAMES,
-     .flags = CMD_READ, .keys = {.first = 1, .last = 1},
-     .syntax = "key",
-     .summary = "Returns the name of every field."},
-    {.name = "hvals", .run = cmd_list, .min_argc = 2, .max_argc = 2, .variant = LIST_CONTENTS,
-     .flags = CMD_READ, .keys = {.first = 1, .last = 1},
-     .syntax = "key",
-     .summary = "Returns the value of every field."},
-    {.name = "hscan", .run = cmd_hscan, .min_argc = 3,
-     .flags = CMD_READ, .keys = {.first = 1, .last = 1},
-     .syntax = "key cursor [MATCH pattern] [COUNT count] [NOVALUES]",
-     .summary = "Lists fields a few at a time."},
     {.name = "hincrby", .run = cmd_hincrby, .min_argc = 4, .max_argc = 4,
      .flags = CMD_WRITE | CMD_GROWS | CMD_FAST, .keys = {.first = 1, .last = 1},
      .syntax = "key field increment",

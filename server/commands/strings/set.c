@@ -1,10 +1,11 @@
-/* SET and its variants, and GETEX, which takes the same options for expiry. */
+/* SET and its variants, GETEX, which takes the same options for expiry, and DIGEST. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <xxhash.h>
 
 #include "server/commands/families.h"
 #include "server/commands/strings/access.h"
+#include "server/dispatch/long_calls.h"
 
 static bool parse_deadline(struct call *call, size_t index, unsigned form, int64_t *out) {
     int64_t amount;
@@ -87,10 +88,30 @@ static bool parse_options(struct call *call, size_t index, unsigned allowed, str
 /* A digest is the value's XXH3 hash in hex. */
 enum { DIGEST_DIGITS = 16 };
 
+static void write_digest(struct slice bytes, char out[DIGEST_DIGITS + 1]) {
+    snprintf(out, DIGEST_DIGITS + 1, "%016" PRIx64, (uint64_t)XXH3_64bits(bytes.data, bytes.len));
+}
+
 static bool has_digest(struct slice bytes, struct slice digest) {
     char own[DIGEST_DIGITS + 1];
-    snprintf(own, sizeof own, "%016" PRIx64, (uint64_t)XXH3_64bits(bytes.data, bytes.len));
+    write_digest(bytes, own);
     return slice_is(digest, own);
+}
+
+static void read_digest(const struct value *value, const void *options, struct reply *reply) {
+    (void)options;
+    char digest[DIGEST_DIGITS + 1];
+    write_digest(string_value_bytes(value), digest);
+    reply_string(reply, digest);
+}
+
+static void cmd_digest(struct call *call) {
+    struct entry *entry;
+    if (!call_find_string(call, 1, &entry)) return;
+    if (entry)
+        call_read_value(call, entry, entry->value.string.size, read_digest, NULL, 0);
+    else
+        reply_null(call->reply);
 }
 
 static bool meets_condition(const struct entry *entry, struct options options) {
@@ -100,6 +121,17 @@ static bool meets_condition(const struct entry *entry, struct options options) {
     bool matches = options.given & DIGESTS ? has_digest(old, options.compared)
                                            : slice_equals(old, options.compared);
     return options.given & MUST_MATCH ? matches : !matches;
+}
+
+static bool make_string(struct slice bytes, struct value *out, struct reply *errors) {
+    if (string_value_create(bytes, out)) return true;
+    reply_out_of_memory(errors);
+    return false;
+}
+
+static bool put_string(struct call *call, struct slice bytes, int64_t expires_ms) {
+    return call_put_made(call, bytes, bytes.len, make_string,
+                         (struct place){call->session->db, call->argv[1]}, expires_ms);
 }
 
 static void set_with(struct call *call, struct slice bytes, struct options options) {
@@ -122,6 +154,12 @@ static void set_with(struct call *call, struct slice bytes, struct options optio
         return;
     }
     if (entry && (options.given & KEEP_TTL)) expires_ms = entry->expires_ms;
+    bool is_past = options.time_index && expires_ms <= keyspace_time(call->keyspace);
+    /* A long call is offered many times, and would compare the old value each time. */
+    if (bytes.len >= LONG_WORK && !is_past && !(options.given & (RETURN_OLD | COMPARISONS))) {
+        if (put_string(call, bytes, expires_ms)) reply_ok(call->reply);
+        return;
+    }
 
     /* The old value goes with the store, so the reply comes first, and is taken back on failure. */
     size_t reply_start = call->reply->out.len;
@@ -130,7 +168,7 @@ static void set_with(struct call *call, struct slice bytes, struct options optio
     else
         reply_ok(call->reply);
     struct value value;
-    if (options.time_index && expires_ms <= keyspace_time(call->keyspace)) {
+    if (is_past) {
         if (entry) keyspace_delete(call->keyspace, entry);
     } else if (!string_value_create(bytes, &value) ||
                !keyspace_put(call->keyspace, call->session->db, call->argv[1], value, expires_ms,
@@ -158,7 +196,7 @@ static void cmd_getset(struct call *call) {
 static void cmd_setnx(struct call *call) {
     if (call_find(call, 1))
         reply_integer(call->reply, 0);
-    else if (call_store_string(call, call->argv[2], NO_EXPIRY))
+    else if (put_string(call, call->argv[2], NO_EXPIRY))
         reply_integer(call->reply, 1);
 }
 
@@ -215,6 +253,10 @@ static const struct command commands[] = {
      .syntax = "key [EX seconds | PX milliseconds | EXAT unix-time-seconds | PXAT "
                "unix-time-milliseconds | PERSIST]",
      .summary = "Returns a string and changes its expiry."},
+    {.name = "digest", .run = cmd_digest, .min_argc = 2, .max_argc = 2,
+     .flags = CMD_READ | CMD_FAST, .keys = {.first = 1, .last = 1},
+     .syntax = "key",
+     .summary = "Returns a string's hash, as IFDEQ and IFDNE of SET take it."},
     {0},
 };
 /* clang-format on */

@@ -3,16 +3,16 @@
 #include "server/commands/strings/access.h"
 #include "server/dispatch/forecast.h"
 
+enum { KEEPS_KEY, DELETES_KEY };
+
 static void cmd_get(struct call *call) {
     struct entry *entry;
-    if (call_find_string(call, 1, &entry)) call_reply_string(call, entry);
-}
-
-static void cmd_getdel(struct call *call) {
-    struct entry *entry;
     if (!call_find_string(call, 1, &entry) || !call_check_bits_known(call, entry)) return;
-    call_reply_string(call, entry);
-    if (entry) keyspace_delete(call->keyspace, entry);
+    if (!entry)
+        reply_null(call->reply);
+    else if (call_answer_bytes(call, entry, 0, entry->value.string.size) &&
+             call->command->variant == DELETES_KEY)
+        keyspace_delete(call->keyspace, entry);
 }
 
 static void cmd_strlen(struct call *call) {
@@ -26,12 +26,11 @@ static void cmd_getrange(struct call *call) {
     if (!call_integer(call, 2, &first) || !call_integer(call, 3, &last) ||
         !call_find_string(call, 1, &entry) || !call_check_bits_known(call, entry))
         return;
-    struct slice bytes = entry ? string_value_bytes(&entry->value) : SLICE("");
     bool reversed = first < 0 && first > last;
-    if (reversed || !range_clamp(&first, &last, (int64_t)bytes.len))
+    if (!entry || reversed || !range_clamp(&first, &last, (int64_t)entry->value.string.size))
         reply_bulk(call->reply, SLICE(""));
     else
-        reply_bulk(call->reply, (struct slice){bytes.data + first, (size_t)(last - first + 1)});
+        call_answer_bytes(call, entry, (size_t)first, (size_t)(last - first + 1));
 }
 
 /* Writes into the string, creating it if `entry` is NULL, and replies with its length. */
@@ -76,7 +75,7 @@ static const struct command commands[] = {
      .flags = CMD_READ | CMD_FAST, .keys = {.first = 1, .last = 1},
      .syntax = "key",
      .summary = "Returns a string."},
-    {.name = "getdel", .run = cmd_getdel, .min_argc = 2, .max_argc = 2,
+    {.name = "getdel", .run = cmd_get, .min_argc = 2, .max_argc = 2, .variant = DELETES_KEY,
      .flags = CMD_WRITE | CMD_FAST, .keys = {.first = 1, .last = 1},
      .syntax = "key",
      .summary = "Returns a string and deletes it."},
@@ -88,6 +87,10 @@ static const struct command commands[] = {
      .flags = CMD_READ, .keys = {.first = 1, .last = 1},
      .syntax = "key start end",
      .summary = "Returns part of a string."},
+    {.name = "substr", .run = cmd_getrange, .min_argc = 4, .max_argc = 4,
+     .flags = CMD_READ, .keys = {.first = 1, .last = 1},
+     .syntax = "key start end",
+     .summary = "The same as GETRANGE."},
     {.name = "setrange", .run = cmd_setrange, .min_argc = 4, .max_argc = 4,
      .flags = CMD_WRITE | CMD_GROWS | CMD_FORETELLS, .keys = {.first = 1, .last = 1},
      .syntax = "key offset value",

@@ -1,4 +1,4 @@
-#include "server/commands/strings/bits.h"
+#include "server/values/bits.h"
 
 #include "filters/support/region.h"
 
