@@ -21,11 +21,14 @@ import throughput
 from harness import ROOT
 from probes import PROBES
 from rig import FAILURES, OURS, PEER, Rig
+from stalls import STALLS
 from tables import Results, figure
 from workloads import GROWTH, HEADLINE, VARIANTS
 
 ROWS = {"headline": HEADLINE, "variants": VARIANTS, "growth": GROWTH}
-GROUPS = {group: [row.name for row in rows] for group, rows in ROWS.items()} | {"probes": [*PROBES]}
+GROUPS = {group: [row.name for row in rows] for group, rows in ROWS.items()}
+GROUPS |= {"probes": [*PROBES], "stalls": [*STALLS]}
+OTHERS = PROBES | STALLS
 PAGE = ROOT / "docs" / "performance.md"
 
 
@@ -42,6 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--peer-module", type=Path, default=os.environ.get("PEER_MODULE"), help="redisbloom.so")
     add("--runs", type=int, default=7, help="paired runs of a headline row; others get half (7)")
     add("--seconds", type=float, default=0.5, help="the length of a run (0.5)")
+    add("--stall-scale", type=float, default=1, help="multiplies the sizes of the stalls rows (1)")
     add("--cores", type=int, nargs=2, metavar=("SERVER", "LOAD"), help="(the first and the last)")
     add("--settings", default="", help="flags for Bloomery, as in --settings='--appendonly no'")
     add("--profile", type=Path, metavar="FILE", help="perf record Bloomery during one row")
@@ -51,8 +55,8 @@ def parse_arguments() -> argparse.Namespace:
     options = parser.parse_args()
     if bool(options.peer_server) != bool(options.peer_module):
         parser.error("--peer-server and --peer-module go together")
-    if options.runs < 1 or options.seconds <= 0:
-        parser.error("--runs and --seconds must be positive")
+    if options.runs < 1 or options.seconds <= 0 or options.stall_scale <= 0:
+        parser.error("--runs, --seconds and --stall-scale must be positive")
     return options
 
 
@@ -84,6 +88,7 @@ def make_rig(options: argparse.Namespace) -> Rig:
         seconds=options.seconds,
         settings=shlex.split(options.settings),
         profile=options.profile,
+        stall_scale=options.stall_scale,
     )
 
 
@@ -116,9 +121,9 @@ def outcomes(rig: Rig, chosen: set[str]) -> Iterator[tuple[str, dict | Exception
             rig, [r for r in rows if r.name in chosen], runs
         ):
             yield row.name, outcome
-    for name in filter(chosen.__contains__, PROBES):
+    for name in filter(chosen.__contains__, OTHERS):
         try:
-            yield name, PROBES[name](rig)
+            yield name, OTHERS[name](rig)
         except FAILURES as failure:
             yield name, failure
 
@@ -126,7 +131,7 @@ def outcomes(rig: Rig, chosen: set[str]) -> Iterator[tuple[str, dict | Exception
 def progress(name: str, outcome: dict | Exception) -> str:
     if isinstance(outcome, Exception):
         return f"FAILED: {outcome}"
-    if name in PROBES:
+    if name in OTHERS:
         return "done"
     times = f", {figure(median(tables.ratios(outcome)))} times" if PEER in outcome else ""
     return f"{figure(tables.median_cost_ns(outcome[OURS]))} ns an item{times}"

@@ -85,6 +85,7 @@ class Rig:
     seconds: float
     settings: Sequence[str] = ()
     profile: Path | None = None
+    stall_scale: float = 1
 
     def names(self, peer_can: bool = True) -> list[str]:
         return [OURS, PEER] if peer_can and self.peer_server else [OURS]

@@ -6,6 +6,7 @@ from functools import partial
 from statistics import median
 
 from rig import OURS, PEER, Sample
+from stalls import SIZES, STALLS
 from throughput import Runs
 from workloads import GROWTH, HEADLINE, VARIANTS, Row
 
@@ -164,6 +165,19 @@ def replica_table(results: Results) -> str:
     return table(["Work", "Alone, ns an item", "With a replica", "Change"], [line])
 
 
+def stall_table(results: Results) -> str:
+    lines = [
+        [name]
+        + [figure(sizes[size][field] / 1e6) for size in SIZES for field in ("wait_ns", "busy_ns")]
+        + [figure(sizes["large"]["seconds"])]
+        for group in STALLS
+        for name, sizes in results.get(group, {}).items()
+    ]
+    header = ["Usual size: longest wait, ms", "Loop's time, ms"]
+    header += ["Ten times: longest wait, ms", "Loop's time, ms", "Its own time, s"]
+    return table(["While this runs", *header], lines)
+
+
 def micro_output(results: Results) -> str:
     return f"```\n{results['micro']['output'].rstrip()}\n```" if "micro" in results else ""
 
@@ -183,5 +197,6 @@ SECTIONS: dict[str, Callable[[Results], str]] = {
     "snapshots": snapshot_table,
     "gigabyte": gigabyte_table,
     "replica": replica_table,
+    "stalls": stall_table,
     "micro": micro_output,
 }
