@@ -23,9 +23,15 @@ from probes import PROBES
 from rig import FAILURES, OURS, PEER, Rig
 from stalls import STALLS
 from tables import Results, figure
-from workloads import GROWTH, HEADLINE, VARIANTS
+from workloads import DURABLE, GROWTH, HEADLINE, THREADED, VARIANTS
 
-ROWS = {"headline": HEADLINE, "variants": VARIANTS, "growth": GROWTH}
+ROWS = {
+    "headline": HEADLINE,
+    "durable": DURABLE,
+    "threaded": THREADED,
+    "variants": VARIANTS,
+    "growth": GROWTH,
+}
 GROUPS = {group: [row.name for row in rows] for group, rows in ROWS.items()}
 GROUPS |= {"probes": [*PROBES], "stalls": [*STALLS]}
 OTHERS = PROBES | STALLS
@@ -43,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--build", type=Path, default=ROOT / "build", help="the build folder (build)")
     add("--peer-server", type=Path, default=os.environ.get("PEER_SERVER"), help="redis-server")
     add("--peer-module", type=Path, default=os.environ.get("PEER_MODULE"), help="redisbloom.so")
-    add("--runs", type=int, default=7, help="paired runs of a headline row; others get half (7)")
+    add("--runs", type=int, default=7, help="paired runs of a row; variants get half (7)")
     add("--seconds", type=float, default=0.5, help="the length of a run (0.5)")
     add("--stall-scale", type=float, default=1, help="multiplies the sizes of the stalls rows (1)")
     add("--cores", type=int, nargs=2, metavar=("SERVER", "LOAD"), help="(the first and the last)")
@@ -84,6 +90,7 @@ def make_rig(options: argparse.Namespace) -> Rig:
         peer_module=options.peer_module and options.peer_module.resolve(),
         server_core=server_core,
         load_core=load_core,
+        cores=sorted(cores),
         runs=options.runs,
         seconds=options.seconds,
         settings=shlex.split(options.settings),
@@ -109,14 +116,14 @@ def describe_machine(rig: Rig) -> dict[str, str]:
     return {
         "Machine": f"{processor}, {os.cpu_count()} cores, {memory:.0f} GiB",
         "Kernel": f"Linux {platform.release().split('-')[0]}",
-        "Server": f"{version}, {shlex.join(rig.settings) or 'default settings'}",
+        "Server": f"{version} {shlex.join(rig.settings)}".strip(),
         "Peer": describe_peer(rig),
     }
 
 
 def outcomes(rig: Rig, chosen: set[str]) -> Iterator[tuple[str, dict | Exception]]:
     for rows in ROWS.values():
-        runs = rig.runs if rows is HEADLINE else max(1, rig.runs // 2)
+        runs = max(1, rig.runs // 2) if rows in (VARIANTS, GROWTH) else rig.runs
         for row, outcome in throughput.measure_rows(
             rig, [r for r in rows if r.name in chosen], runs
         ):

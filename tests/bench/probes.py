@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
+import java_clients
 import throughput
 import workloads
 from harness import Client, ReplyError, wait_until
@@ -166,21 +167,29 @@ def full_sync(rig: Rig, primary: Subject) -> Figures:
     return {"seconds": seconds}
 
 
-def replica_cost(rig: Rig) -> throughput.Runs:
-    """BF.MADD in paired runs, on a server with no replica and on one with a replica."""
-    row = next(row for row in workloads.HEADLINE if row.name == "madd")
-    with rig.serve(OURS) as lone, rig.serve(OURS) as primary, rig.serve(OURS) as replica:
-        for subject in lone, primary:
-            throughput.preload(rig, subject, row.dataset)
-        replica.pin({rig.load_core})
-        follow(primary, replica)
-        runs = throughput.measure(rig, row, {OURS: lone, "primary": primary}, rig.runs)
-        wait_until(
-            lambda: replica("BF.CARD", KEY) == primary("BF.CARD", KEY), "the replica to catch up"
-        )
-        if int(primary.info("all").get("sync_full", 1)) != 1:
-            raise BenchError("the replica fell behind and was dropped during the runs")
+def replica_cost(row: workloads.Row, rig: Rig) -> throughput.Runs:
+    """Paired runs on servers with no, one and two in-sync replicas, which share the load's core."""
+    with contextlib.ExitStack() as stack:
+
+        def serve() -> Subject:
+            return stack.enter_context(rig.serve(OURS, shared=row.dataset.shared))
+
+        primaries = {name: serve() for name in (OURS, "one", "two")}
+        for count, primary in enumerate(primaries.values()):
+            throughput.preload(rig, primary, row.dataset)
+            for replica in [serve() for _ in range(count)]:
+                replica.pin({rig.load_core})
+                follow(primary, replica)
+            wait_until(partial(has_in_sync, primary, count), "the replicas to be in sync")
+        runs = throughput.measure(rig, row, primaries, rig.runs)
+        for count, primary in enumerate(primaries.values()):
+            if not has_in_sync(primary, count) or int(primary.info("all")["sync_full"]) != count:
+                raise BenchError("a replica fell behind during the runs")
     return runs
+
+
+def has_in_sync(primary: Subject, count: int) -> bool:
+    return primary.info("replication")["in_sync_replicas"] == str(count)
 
 
 def micro(rig: Rig) -> dict[str, str]:
@@ -198,6 +207,7 @@ PROBES: dict[str, Callable[[Rig], dict]] = {
     "snapshot-counting": partial(on_each, partial(snapshot, COUNTING, workloads.CBF_MADD), False),
     "restart": partial(on_each, restart, False),
     "full-sync": partial(on_each, full_sync, False),
-    "replica-cost": replica_cost,
+    **{f"replicas-{row.name}": partial(replica_cost, row) for row in workloads.DURABLE},
+    "java": java_clients.measure,
     "micro": micro,
 }

@@ -13,6 +13,7 @@ from pathlib import Path
 from harness import Client, ReplyError, Server, wait_until
 
 OURS, PEER = "bloomery", "peer"
+THREADS = 4  # io-threads, in the rows that have them.
 
 Sample = dict[str, int]
 
@@ -58,6 +59,10 @@ class Subject(Server):
         """User and system time of all threads, by the clock that clock_getcpuclockid names."""
         return time.clock_gettime_ns((~self.process.pid << 3) | 2)
 
+    def main_thread_ns(self) -> int:
+        pid = self.process.pid
+        return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0])
+
     def memory(self, field: str = "VmRSS") -> int:
         return proc_bytes(f"/proc/{self.process.pid}/status", field)
 
@@ -81,26 +86,34 @@ class Rig:
     peer_module: Path | None
     server_core: int
     load_core: int
+    cores: Sequence[int]  # All that there are.
     runs: int
     seconds: float
     settings: Sequence[str] = ()
     profile: Path | None = None
     stall_scale: float = 1
 
+    def has_cores_to_spare(self) -> bool:
+        """Whether a server with threads and several load generators can all have their own."""
+        return len(self.cores) >= THREADS + 2
+
     def names(self, peer_can: bool = True) -> list[str]:
         return [OURS, PEER] if peer_can and self.peer_server else [OURS]
 
     @contextlib.contextmanager
-    def serve(self, name: str, *settings: object) -> Iterator[Subject]:
-        """A fresh server on the server core. The settings are for Bloomery only."""
+    def serve(
+        self, name: str, *settings: object, shared: Sequence[object] = ()
+    ) -> Iterator[Subject]:
+        """A fresh server on the server core. `settings` are for Bloomery only."""
+        shared = ("--io-threads", 1, "--appendfsync", "everysec", *shared)
         if name == OURS:
-            subject = Subject(self.build / "bloomery", *self.settings, *settings)
+            subject = Subject(self.build / "bloomery", *shared, *self.settings, *settings)
         else:
             # The peer saves and rewrites in a child process, whose time its clock would miss.
             subject = Subject(
                 self.peer_server,
                 *("--bind", "127.0.0.1", "--loadmodule", self.peer_module, "--appendonly", "yes"),
-                *("--save", "", "--auto-aof-rewrite-percentage", 0),
+                *("--save", "", "--auto-aof-rewrite-percentage", 0, *shared),
             )
         with contextlib.closing(subject):
             subject.start().pin({self.server_core})
@@ -127,6 +140,21 @@ class Rig:
     def load(self, subject: Subject, command: Sequence[object], **options: object) -> Sample:
         with self.loading(subject, command, **options) as load:
             return sample_of(load)
+
+    def load_widely(self, subject: Subject, command: Sequence[object], **options: int) -> Sample:
+        """The server gets THREADS cores, and each of the others runs a generator with its share of
+        the connections. Without cores to spare, everything shares them all."""
+        spare = self.has_cores_to_spare()
+        subject.pin(set(self.cores[:THREADS] if spare else self.cores))
+        places = self.cores[THREADS:] if spare else [self.load_core]
+        options["connections"] //= len(places)
+        with contextlib.ExitStack() as stack:
+            loads = [stack.enter_context(self.loading(subject, command, **options)) for _ in places]
+            for load, core in zip(loads, places):
+                os.sched_setaffinity(load.pid, {core})
+            samples = [sample_of(load) for load in loads]
+        counts = {name: sum(s[name] for s in samples) for name in ("items", "zeros", "present")}
+        return max(samples, key=lambda sample: sample["wall_ns"]) | counts
 
 
 def sample_of(load: subprocess.Popen[str]) -> Sample:

@@ -8,10 +8,11 @@ from statistics import median
 from rig import OURS, PEER, Sample
 from stalls import SIZES, STALLS
 from throughput import Runs
-from workloads import GROWTH, HEADLINE, VARIANTS, Row
+from workloads import DURABLE, GROWTH, HEADLINE, VARIANTS, Row
 
 Results = dict[str, dict]
 
+CPU, MAIN_THREAD, WALL = "server_cpu_ns", "main_cpu_ns", "wall_ns"
 LABELS = {OURS: "Bloomery", PEER: "RedisBloom"}
 
 
@@ -21,22 +22,18 @@ def figure(value: float) -> str:
     return f"{round(value, decimals):,.{max(decimals, 0)}f}"
 
 
-def cost_ns(sample: Sample) -> float:
-    return sample["server_cpu_ns"] / sample["items"]
+def cost_ns(sample: Sample, clock: str = CPU) -> float:
+    return sample[clock] / sample["items"]
 
 
-def median_cost_ns(samples: list[Sample]) -> float:
-    return median(map(cost_ns, samples))
+def median_cost_ns(samples: list[Sample], clock: str = CPU) -> float:
+    return median(cost_ns(sample, clock) for sample in samples)
 
 
-def ratios(runs: Runs, other: str = PEER) -> list[float]:
-    """How many times Bloomery's CPU time the other server took, in each pair of runs."""
-    return [cost_ns(theirs) / cost_ns(ours) for ours, theirs in zip(runs[OURS], runs[other])]
-
-
-def summed_ratio(runs: Runs) -> float:
-    ours, theirs = (sum(map(cost_ns, runs[name])) for name in (OURS, PEER))
-    return theirs / ours
+def ratios(runs: Runs, other: str = PEER, clock: str = CPU) -> list[float]:
+    """How many times Bloomery's time the other server took, in each pair of runs."""
+    pairs = zip(runs[OURS], runs[other])
+    return [cost_ns(theirs, clock) / cost_ns(ours, clock) for ours, theirs in pairs]
 
 
 def table(header: list[str], lines: list[list[str]]) -> str:
@@ -57,27 +54,51 @@ def measured(rows: list[Row], results: Results) -> list[tuple[Row, Runs]]:
     return [(row, results[row.name]) for row in rows if row.name in results]
 
 
-def comparison(row: Row, runs: Runs) -> list[str]:
+def comparison(title: str, runs: Runs, clock: str, target: float | None) -> list[str]:
+    ours = [title, figure(median_cost_ns(runs[OURS], clock))]
     if PEER not in runs:
-        return ["skipped" if row.dataset.peer_can else "no such command", "", "", "", ""]
-    each = ratios(runs)
-    shortfall = 1 - median(each) / row.target
+        return [*ours, "skipped", "", "", ""]
+    each = ratios(runs, clock=clock)
+    shortfall = 1 - median(each) / target if target else 0
     return [
-        figure(median_cost_ns(runs[PEER])),
+        *ours,
+        figure(median_cost_ns(runs[PEER], clock)),
         f"**{figure(median(each))}**",
         f"{figure(min(each))} to {figure(max(each))}",
-        figure(summed_ratio(runs)),
-        f"{row.target:g}" + (f", missed by {shortfall:.0%}" if shortfall > 0 else ""),
+        (f"{target:g}" if target else "")
+        + (f", missed by {shortfall:.0%}" if shortfall > 0 else ""),
     ]
 
 
-def cpu_table(rows: list[Row], results: Results) -> str:
-    header = ["Work", "Bloomery, ns an item", "RedisBloom, ns", "Times", "Range", "Summed", "Goal"]
-    lines = [
-        [row.title, figure(median_cost_ns(runs[OURS])), *comparison(row, runs)]
-        for row, runs in measured(rows, results)
-    ]
-    return table(header, lines)
+def comparisons(lines: list[list[str]]) -> str:
+    return table(
+        ["Work", "Bloomery, ns an item", "RedisBloom, ns", "Times", "Range", "Goal"], lines
+    )
+
+
+def row_table(rows: list[Row], clock: str, results: Results) -> str:
+    return comparisons(
+        [comparison(row.title, runs, clock, row.target) for row, runs in measured(rows, results)]
+    )
+
+
+def threads_table(results: Results) -> str:
+    if not (runs := results.get("threads")):
+        return ""
+    measures = [("Main thread's CPU", MAIN_THREAD, 3), ("All threads' CPU", CPU, 1.2)]
+    if runs[OURS][0]["had_own_cores"]:
+        measures.append(("By the clock", WALL, None))
+    return comparisons([comparison(title, runs, *rest) for title, *rest in measures])
+
+
+def java_table(results: Results) -> str:
+    return comparisons(
+        [
+            comparison(f"{name.capitalize().replace('-', ' ')}, {how}", runs, clock, None)
+            for how, clock in (("server's CPU", CPU), ("by the clock", WALL))
+            for name, runs in results.get("java", {}).items()
+        ]
+    )
 
 
 def wall_clock(samples: list[Sample]) -> list[str]:
@@ -158,11 +179,15 @@ def gigabyte_table(results: Results) -> str:
 
 
 def replica_table(results: Results) -> str:
-    if not (runs := results.get("replica-cost")):
-        return ""
-    costs = [figure(median_cost_ns(runs[name])) for name in (OURS, "primary")]
-    line = ["BF.MADD, 100 new items", *costs, f"{median(ratios(runs, 'primary')) - 1:+.0%}"]
-    return table(["Work", "Alone, ns an item", "With a replica", "Change"], [line])
+    def changes(runs: Runs, clock: str) -> list[str]:
+        return [f"{median(ratios(runs, count, clock)) - 1:+.0%}" for count in ("one", "two")]
+
+    lines = [
+        [row.title, *changes(runs, CPU), *changes(runs, WALL)]
+        for row in DURABLE
+        if (runs := results.get(f"replicas-{row.name}"))
+    ]
+    return table(["Work", "Primary's CPU: one replica", "Two", "By the clock: one", "Two"], lines)
 
 
 def stall_table(results: Results) -> str:
@@ -188,9 +213,12 @@ def machine_list(results: Results) -> str:
 
 SECTIONS: dict[str, Callable[[Results], str]] = {
     "machine": machine_list,
-    "headline": partial(cpu_table, HEADLINE),
+    "headline": partial(row_table, HEADLINE, CPU),
+    "durable": partial(row_table, DURABLE, WALL),
+    "threads": threads_table,
+    "java": java_table,
     "headline-latency": partial(latency_table, HEADLINE),
-    "variants": partial(cpu_table, VARIANTS),
+    "variants": partial(row_table, VARIANTS, CPU),
     "variants-latency": partial(latency_table, VARIANTS),
     "growth": growth_table,
     "memory": memory_table,

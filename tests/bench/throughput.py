@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from rig import FAILURES, OURS, BenchError, Rig, Sample, Subject
-from workloads import RATE, Dataset, Items, Row
+from workloads import RATE, THREADED, Dataset, Items, Row
 
 Subjects = dict[str, Subject]
 Runs = dict[str, list[Sample]]
@@ -31,7 +31,9 @@ def prepared(rig: Rig, dataset: Dataset) -> Iterator[Subjects]:
     with contextlib.ExitStack() as stack:
         subjects = {}
         for name in rig.names(dataset.peer_can):
-            subjects[name] = stack.enter_context(rig.serve(name, *dataset.settings))
+            subjects[name] = stack.enter_context(
+                rig.serve(name, *dataset.settings, shared=dataset.shared)
+            )
             preload(rig, subjects[name], dataset)
         yield subjects
 
@@ -92,7 +94,11 @@ def measure(rig: Rig, row: Row, subjects: Subjects, runs: int) -> Runs:
             for name in sorted(subjects, reverse=run % 2 == 1):
                 subject = subjects[name]
                 clocks[name].append(subject.cpu_ns())
-                sample = rig.load(subject, row.command, **load_options(rig, row, runs, run))
+                main_ns = subject.main_thread_ns()
+                load = rig.load_widely if row in THREADED else rig.load
+                sample = load(subject, row.command, **load_options(rig, row, runs, run))
+                sample["main_cpu_ns"] = subject.main_thread_ns() - main_ns
+                sample["had_own_cores"] = row not in THREADED or rig.has_cores_to_spare()
                 check_answers(name, row, sample)
                 samples[name].append(sample)
                 subject.settle()

@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
+from rig import THREADS
+
 MILLION = 1_000_000
 KEY = "filter"
 RATE = 0.01
@@ -19,6 +21,7 @@ class Dataset:
     room: int = 99 * MILLION  # New items that fit before either server's filter would grow.
     shape: dict[str, object] = field(default_factory=dict)  # For bloomery-load.
     settings: Command = ()  # For Bloomery.
+    shared: Command = ()  # Settings for both servers.
     peer_can: bool = True
 
 
@@ -39,7 +42,7 @@ class Row:
     batch: int = 100
     pipeline: int = 8
     connections: int = 8
-    target: float = 1
+    target: float | None = None
     new_per_second: int = 5 * MILLION  # Sets the fixed amount of work in a run that adds.
 
 
@@ -107,7 +110,7 @@ IMPORTED = replace(STANDARD, settings=("--filter-layout", "redisbloom"))
 NEW = Items.NEW
 
 HEADLINE = [
-    Row("mexists", "BF.MEXISTS, 100 items", STANDARD, MEXISTS, target=10),
+    Row("mexists", "BF.MEXISTS, 100 items", STANDARD, MEXISTS, target=13),
     Row("madd", "BF.MADD, 100 new items", STANDARD, MADD, NEW, target=10),
     single("exists", "BF.EXISTS, pipeline 64", STANDARD, EXISTS, target=6),
     single("add", "BF.ADD, pipeline 64", STANDARD, ADD, items=NEW, target=6),
@@ -129,8 +132,51 @@ HEADLINE = [
         SCRIPT_ADD,
         items=NEW,
         new_per_second=80_000,
-        target=2,
+        target=4,
     ),
+]
+
+ALWAYS = ("--appendfsync", "always")
+SYNCED = replace(STANDARD, shared=ALWAYS)
+
+# These are judged by the clock.
+DURABLE = [
+    Row(
+        "synced-madd",
+        "BF.MADD, 100 new items",
+        SYNCED,
+        MADD,
+        NEW,
+        target=7,
+        new_per_second=3 * MILLION,
+    ),
+    single(
+        "synced-add",
+        "BF.ADD, 50 connections",
+        SYNCED,
+        ADD,
+        items=NEW,
+        pipeline=1,
+        connections=50,
+        target=1.8,
+        new_per_second=80_000,
+    ),
+    single(
+        "synced-lone",
+        "BF.ADD, one connection",
+        SYNCED,
+        ADD,
+        items=NEW,
+        pipeline=1,
+        connections=1,
+        target=1.5,
+        new_per_second=6000,
+    ),
+]
+
+WITH_THREADS = replace(STANDARD, shared=("--io-threads", THREADS))
+THREADED = [
+    single("threads", "BF.EXISTS, no pipeline", WITH_THREADS, EXISTS, pipeline=1, connections=200),
 ]
 
 VARIANTS = [
@@ -141,7 +187,14 @@ VARIANTS = [
     Row("billion-mexists", "Filter for a billion: lookups", BILLION, MEXISTS),
     Row("billion-madd", "Filter for a billion: adds", BILLION, MADD, NEW),
     Row("grown-present", "Grown from 100 to 10M: present items", GROWN, MEXISTS),
-    Row("grown-absent", "Grown from 100 to 10M: absent items", GROWN, MEXISTS, Items.ABSENT),
+    Row(
+        "grown-absent",
+        "Grown from 100 to 10M: absent items",
+        GROWN,
+        MEXISTS,
+        Items.ABSENT,
+        target=8,
+    ),
     single("small-exists", "A million small filters: BF.EXISTS", SMALL, KEYED_EXISTS),
     single("small-add", "A million small filters: BF.ADD", SMALL, KEYED_ADD, items=NEW),
     Row("url-mexists", "80-byte URLs: lookups", URLS, MEXISTS),
