@@ -12,7 +12,7 @@
 #include "cli/outcome.h"
 #include "cli/subcommands.h"
 #include "cli/text.h"
-#include "filters/dump/file.h"
+#include "filters/library/export_file.h"
 #include "server/base/memory.h"
 
 #define HOW_TO_REPLACE "--replace replaces it"
@@ -22,7 +22,7 @@ struct transfer {
     bool piped;
     const struct kind *kind;
     struct connection connection;
-    struct dump_file file;
+    struct export_file file;
     struct buffer draft; /* The name of a file or key that takes the real one's place when whole. */
     uint64_t bytes;
 };
@@ -65,14 +65,14 @@ static bool save_chunk(struct transfer *transfer, const redisReply *reply, int64
     }
     const redisReply *chunk = reply->element[1];
     *iterator = reply->element[0]->integer;
-    if (*iterator == 0) return dump_file_finish(&transfer->file) || cannot_write(transfer);
+    if (*iterator == 0) return export_file_finish(&transfer->file) || cannot_write(transfer);
     transfer->bytes += chunk->len;
-    return dump_file_write(&transfer->file, *iterator, chunk->str, chunk->len) ||
+    return export_file_write(&transfer->file, *iterator, chunk->str, chunk->len) ||
            cannot_write(transfer);
 }
 
 static bool download(struct transfer *transfer, FILE *stream) {
-    if (!dump_file_create(&transfer->file, stream, (enum bloomery_kind)(transfer->kind - kinds)))
+    if (!export_file_create(&transfer->file, stream, (enum bloomery_kind)(transfer->kind - kinds)))
         return cannot_write(transfer);
     int64_t iterator = 0;
     bool saved;
@@ -133,9 +133,9 @@ static bool was_read(const struct transfer *transfer, enum bloomery_status statu
 }
 
 static bool upload(struct transfer *transfer) {
-    struct dump_file *file = &transfer->file;
+    struct export_file *file = &transfer->file;
     struct slice draft = buffer_slice(&transfer->draft);
-    while (was_read(transfer, dump_file_next(file)) && outcome_may_continue()) {
+    while (was_read(transfer, export_file_next(file)) && outcome_may_continue()) {
         if (file->iterator == 0)
             return getc(file->stream) == EOF ||
                    fail(EXIT_FAILED, "more data follows the filter; import one dump at a time");
@@ -164,7 +164,7 @@ static bool is_whole(struct transfer *transfer) {
 static bool import_from(struct transfer *transfer, FILE *stream, const struct options *options) {
     bool replace = options->values[OPTION_REPLACE];
     const struct kind *present;
-    if (!was_read(transfer, dump_file_open(&transfer->file, stream)) ||
+    if (!was_read(transfer, export_file_open(&transfer->file, stream)) ||
         !connection_open(&transfer->connection, options) ||
         !kind_of_key(&transfer->connection, transfer->key, &present) ||
         !draft_name(&transfer->draft, transfer->key))
@@ -190,7 +190,7 @@ void run_import(const struct options *options) {
     }
     if (import_from(&transfer, stream, options)) report(&transfer, options, "Imported");
     fclose(stream);
-    dump_file_release(&transfer.file);
+    export_file_release(&transfer.file);
     buffer_release(&transfer.draft);
     connection_close(&transfer.connection);
 }

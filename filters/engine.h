@@ -24,8 +24,11 @@ struct filter {
     struct filter_mem *mem;
     struct filter_exclusions *exclusions; /* NULL while empty. */
     struct filter_exclusions *suspects;   /* Likewise. Not stored. */
-    struct filter_transfer *transfer;     /* NULL unless chunks are being loaded or dumped. */
+    struct filter_loading *loading;       /* NULL unless chunks are being loaded. */
     uint64_t lookups, hits;
+    /* Tells this filter from any other that its key holds, before or after. 0 until its first dump.
+     * Not stored. */
+    uint64_t stamp;
     /* Raised by any change after which chunks taken before and after it, under a header taken
      * before it, could together lack an item that was present throughout. Not stored. */
     uint32_t generation;

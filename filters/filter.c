@@ -1,9 +1,9 @@
 /* A filter's life and its operations on items: hands batches to the engine, applies exclusions
  * and records effects. */
 #include "filters/bloom/window.h"
-#include "filters/chunk_state.h"
 #include "filters/exclusions.h"
 #include "filters/journalling.h"
+#include "filters/loading.h"
 #include "filters/support/prefetch.h"
 
 /* A full window looks for lapsed exclusions at most this often, since it must try them all. */
@@ -26,7 +26,7 @@ void filter_destroy(struct filter *filter) {
     if (!filter) return;
     exclusions_release(&filter->exclusions, filter->mem);
     exclusions_release(&filter->suspects, filter->mem);
-    transfer_release(filter);
+    loading_release(filter);
     filter->engine->destroy(filter);
 }
 

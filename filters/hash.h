@@ -6,6 +6,11 @@
 
 #include "filters/engine.h"
 
+/* Folds a number into a hash. */
+static inline uint64_t hash_mix(uint64_t hash, uint64_t value) {
+    return XXH3_64bits_withSeed(&value, sizeof value, hash);
+}
+
 /* Two items share a 64-bit hash too rarely to matter at rates of 1e-6 and above (a hundredth of
  * the rate at 1.8e11 items), and the shorter hash halves the write log. */
 static inline uint8_t hash_size_for_rate(double error_rate) {

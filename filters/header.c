@@ -1,7 +1,7 @@
 /* A filter's state as a header and regions, and copying by way of them. */
 #include "filters/bloom/window.h"
-#include "filters/chunk_state.h"
 #include "filters/exclusions.h"
+#include "filters/loading.h"
 
 enum { HEADER_VERSION = 1, PAGE = 4096 };
 enum { FLAG_LOADING = 1, FLAG_INCOMPLETE = 2, FLAG_TIED = 4, ALL_FLAGS = 7 };
@@ -21,7 +21,7 @@ static size_t encode_header(const struct filter *filter, uint8_t *out) {
         encode_uint(&header, window_tie(filter).clock, 8);
         encode_uint(&header, (uint64_t)window_tie(filter).offset, 8);
     }
-    if (loading) transfer_encode(filter, &header);
+    if (loading) loading_encode(filter, &header);
     return header.size;
 }
 
@@ -62,7 +62,7 @@ enum filter_status filter_header_read(const uint8_t *header, size_t size, struct
     fields.failed |= flags > ALL_FLAGS;
     filter->incomplete = flags & FLAG_INCOMPLETE;
     if (flags & FLAG_TIED && !decode_tie(filter, &fields)) fields.failed = true;
-    if (status == FILTER_OK && flags & FLAG_LOADING) status = transfer_decode(filter, &fields);
+    if (status == FILTER_OK && flags & FLAG_LOADING) status = loading_decode(filter, &fields);
     if (status == FILTER_OK && (fields.failed || fields.left > 0)) status = FILTER_BAD_DATA;
     return engine_hand_over(filter, status, out);
 }

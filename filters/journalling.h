@@ -5,7 +5,7 @@
 #include "filters/engine.h"
 
 /* An effect's first byte. Stored: a changed format takes a new number. Those from
- * TRANSFER_EFFECT up belong to chunked loads. */
+ * LOADING_EFFECT up belong to chunked loads. */
 enum effect_type {
     EFFECT_INSERT = 1,    /* Hashes. */
     EFFECT_INSERT_AT = 2, /* A window's age in 8 bytes, then hashes. */

@@ -1,8 +1,8 @@
 /* Applies the effects that journalling.c records. They are untrusted. */
 #include "filters/bloom/window.h"
-#include "filters/chunk_state.h"
 #include "filters/exclusions.h"
 #include "filters/journalling.h"
+#include "filters/loading.h"
 
 static struct filter_hash decode_hash(const struct filter *filter, struct decoder *effect) {
     struct filter_hash hash = {decode_uint(effect, 8), 0};
@@ -65,7 +65,7 @@ static enum filter_status replay_tie(struct filter *filter, struct decoder *effe
 enum filter_status filter_replay(struct filter *filter, const uint8_t *effect, size_t size) {
     struct decoder rest = {effect, size, false};
     uint64_t type = decode_uint(&rest, 1);
-    if (type == TRANSFER_EFFECT) return transfer_replay(filter, &rest);
+    if (type == LOADING_EFFECT) return loading_replay(filter, &rest);
     if (type == EFFECT_INCOMPLETE) return replay_mark(filter, &rest);
     if (filter_is_loading(filter)) return FILTER_BAD_DATA;
     exclusions_release(&filter->suspects, filter->mem); /* An effect names no item. */

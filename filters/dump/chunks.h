@@ -1,7 +1,23 @@
 /* filters/dump/chunks.h: a filter as a series of chunks (SCANDUMP and LOADCHUNK), or as one blob.
  *
  * Native filters travel in the checksummed frames of docs/migration.md, and RedisBloom-layout
- * filters in RedisBloom's own bytes. All input is untrusted. No I/O, globals, clock or locks. */
+ * filters in RedisBloom's own bytes. All input is untrusted. No I/O, globals, clock or locks.
+ *
+ * Dumps under writes. A dump is a series of calls, and the filter may change between them. It must
+ * either hold every item that was present from its start to its end, or fail. Most changes do no
+ * harm: an add to a Bloom filter only sets bits, so chunks from different moments still cover every
+ * earlier item. A change that could move an item from a chunk not yet sent into one already sent,
+ * such as a cuckoo eviction, raises the filter's generation. A filter that takes over the key has
+ * another stamp. So the invariant is:
+ *
+ *     all the parts of one dump's body come from one stamp and one generation.
+ *
+ * A dump has three states. It is "opened" by iterator 0, which gives the header. Its first part
+ * fixes the generation and makes it "midway", where a change of either number interrupts it. Its
+ * last part makes it "whole", and nothing can harm it then. A body of one part is never midway.
+ *
+ * A native iterator carries a hash of both numbers, so such a dump needs no memory and no other
+ * client can affect it. RedisBloom's iterator is a bare offset; editions.h covers that case. */
 #pragma once
 
 #include "filters/filter.h"
@@ -20,7 +36,7 @@ enum chunk_status {
     /* Dumping. */
     CHUNK_END,
     CHUNK_INTERRUPTED, /* The filter changed too much, or is not the one whose dump was begun. */
-    CHUNK_CONTESTED,   /* The caller cannot be told from a dumper who was interrupted. */
+    CHUNK_CONTESTED,   /* A new dump must wait for one that a change has spoiled to end. */
     /* Loading. */
     CHUNK_BAD_HEADER_SIZE,
     CHUNK_BAD_DATA,
@@ -34,20 +50,19 @@ enum chunk_status {
 
 enum { CHUNK_DUMP_CHAINS = 1024 };
 
-/* Follows the dumps in progress, for RedisBloom's iterators have no room to say whose they are.
- * Zero it, then set `mem` and a `stamp` that is random for each process. Its memory is bounded. */
+/* What is remembered of the dumps in progress; filters/dump/editions.h says why. Zero it, then set
+ * `mem` and a `stamp` that is random for each process. Its memory is bounded. */
 struct chunk_dumps {
     struct filter_mem *mem;
     uint64_t stamp;
-    struct dump_cursor *chains[CHUNK_DUMP_CHAINS];
+    struct edition *chains[CHUNK_DUMP_CHAINS];
 };
 
 void chunk_dumps_release(struct chunk_dumps *dumps);
 
 struct chunk_request {
     int64_t iterator;
-    uint64_t name; /* A hash of where the filter is kept: the same for one that replaces it. */
-    uint64_t client;
+    uint64_t name; /* A hash of the filter's key and kind: the same for one that replaces it. */
     int64_t now_ms;
 };
 

@@ -7,8 +7,8 @@
  * of the dump's last moment, however long it took. */
 #pragma once
 
-#include "filters/chunk_state.h"
 #include "filters/dump/chunks.h"
+#include "filters/loading.h"
 
 enum frame_type { FRAME_OPENING = 1, FRAME_PART, FRAME_LAST_PART, FRAME_WHOLE };
 

@@ -3,7 +3,7 @@
 #include "filters/redisbloom/layout.h"
 
 /* The first byte of an effect that gives a loading filter a later header. */
-enum { ADOPT_EFFECT = TRANSFER_EFFECT + 1 };
+enum { ADOPT_EFFECT = LOADING_EFFECT + 1 };
 
 static enum chunk_status chunk_status_of(enum filter_status status) {
     switch (status) {
@@ -39,14 +39,13 @@ enum chunk_status chunk_load_header(enum filter_kind kind, const struct chunk_in
     if (status != CHUNK_OK) return status;
     if (filter_kind(filter) != kind || native != filter_needs_frames(filter))
         status = CHUNK_FOREIGN;
-    else if (!transfer_attach(filter))
+    else if (!loading_attach(filter))
         status = CHUNK_NO_MEMORY;
     if (status != CHUNK_OK) {
         filter_destroy(filter);
         return status;
     }
-    *filter->transfer =
-        (struct filter_transfer){.loading = true, .closed = !native, .dump_id = dump_id};
+    *filter->loading = (struct filter_loading){.closed = !native, .dump_id = dump_id};
     *out = filter;
     return CHUNK_OK;
 }
@@ -60,8 +59,8 @@ static enum chunk_status check_repeat(struct filter *filter, const struct body_p
 
 static enum chunk_status store(struct filter *filter, const struct body_piece *piece,
                                struct filter_journal *journal) {
-    enum filter_status status = transfer_store(filter, piece, journal);
-    if (status == FILTER_OK && transfer_has_every_byte(filter)) status = FILTER_BAD_DATA;
+    enum filter_status status = loading_store(filter, piece, journal);
+    if (status == FILTER_OK && loading_has_every_byte(filter)) status = FILTER_BAD_DATA;
     return chunk_status_of(status);
 }
 
@@ -98,7 +97,7 @@ static enum filter_status adopt_header(struct filter **filter, const struct fram
     if (!filter_is_loading(earlier)) return FILTER_BAD_DATA;
     enum filter_status status = frame_make_filter(frame, earlier->mem, &later);
     if (status != FILTER_OK) return status;
-    bool has_bytes = earlier->transfer->received_count > 0;
+    bool has_bytes = earlier->loading->received_count > 0;
     if (later->engine != earlier->engine || (has_bytes && !continues(later, earlier)) ||
         !piece_fits(&frame->piece, body_size(later))) {
         filter_destroy(later);
@@ -110,8 +109,8 @@ static enum filter_status adopt_header(struct filter **filter, const struct fram
         *filter_region(earlier, i) = blank;
     }
     later->incomplete |= earlier->incomplete;
-    later->transfer = earlier->transfer;
-    earlier->transfer = NULL;
+    later->loading = earlier->loading;
+    earlier->loading = NULL;
     filter_destroy(earlier);
     *filter = later;
     return FILTER_OK;
@@ -127,24 +126,24 @@ static void journal_header(struct filter_journal *journal, const struct frame *f
 
 /* True if the filter has this very header, its load aside. */
 static bool has_header(struct filter *filter, const struct frame *frame) {
-    struct filter_transfer *transfer = filter->transfer;
+    struct filter_loading *loading = filter->loading;
     uint8_t *header = NULL;
-    filter->transfer = NULL;
+    filter->loading = NULL;
     if (filter_header_size(filter) == frame->header_size)
         header = filter->mem->allocate(filter->mem, frame->header_size);
     if (header) filter_header_write(filter, header);
     bool same = header && memcmp(header, frame->header, frame->header_size) == 0;
     filter->mem->release(filter->mem, header, frame->header_size);
-    filter->transfer = transfer;
+    filter->loading = loading;
     return same;
 }
 
 /* The first part to arrive fixes the shape, which later ones only extend, and the last part has
  * the final counts. */
 static bool needs_header(struct filter *filter, const struct frame *frame) {
-    const struct filter_transfer *transfer = filter->transfer;
-    if (transfer->closed) return false;
-    return (transfer->received_count == 0 || frame->piece.closes ||
+    const struct filter_loading *loading = filter->loading;
+    if (loading->closed) return false;
+    return (loading->received_count == 0 || frame->piece.closes ||
             !piece_fits(&frame->piece, body_size(filter))) &&
            !has_header(filter, frame);
 }
@@ -156,9 +155,9 @@ static enum chunk_status load_native(struct filter **filter, const struct chunk_
     if (status != CHUNK_OK) return status;
     if (frame.type != FRAME_PART && frame.type != FRAME_LAST_PART) return CHUNK_BAD_DATA;
     if (!filter_is_loading(*filter)) return check_repeat(*filter, &frame.piece);
-    const struct filter_transfer *transfer = (*filter)->transfer;
-    if (frame.dump_id != transfer->dump_id ||
-        (transfer->received_count > 0 && frame.piece.pass != transfer->pass))
+    const struct filter_loading *loading = (*filter)->loading;
+    if (frame.dump_id != loading->dump_id ||
+        (loading->received_count > 0 && frame.piece.pass != loading->pass))
         return CHUNK_FOREIGN;
     if (needs_header(*filter, &frame)) {
         status = chunk_status_of(adopt_header(filter, &frame));

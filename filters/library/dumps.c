@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "filters/dump/chunks.h"
-#include "filters/dump/file.h"
+#include "filters/library/export_file.h"
 #include "filters/library/handle.h"
 
 struct bloomery_loader {
@@ -35,12 +35,12 @@ enum bloomery_status bloomery_dump(struct bloomery_filter *filter, bloomery_chun
     struct chunk_dumps dumps = {.mem = &filter->mem};
     struct chunk chunk = {0};
     enum bloomery_status status = BLOOMERY_OK;
-    enum chunk_status step;
-    /* Walks to the end even after a failure, so that the filter forgets this dump. */
-    while ((step = chunk_next(&dumps, filter->filter,
+    enum chunk_status step = CHUNK_OK;
+    while (status == BLOOMERY_OK &&
+           (step = chunk_next(&dumps, filter->filter,
                               &(struct chunk_request){.iterator = chunk.iterator}, &chunk)) ==
-           CHUNK_OK)
-        if (status == BLOOMERY_OK) status = deliver(filter->filter, &chunk, sink, context);
+               CHUNK_OK)
+        status = deliver(filter->filter, &chunk, sink, context);
     chunk_dumps_release(&dumps);
     return status == BLOOMERY_OK ? public_status(step) : status;
 }
@@ -78,20 +78,20 @@ enum bloomery_status bloomery_load_end(struct bloomery_loader *loader,
 }
 
 static bool write_chunk(void *file, int64_t iterator, const void *data, size_t size) {
-    return dump_file_write(file, iterator, data, size);
+    return export_file_write(file, iterator, data, size);
 }
 
 enum bloomery_status bloomery_write(struct bloomery_filter *filter, FILE *stream) {
-    struct dump_file file;
-    if (!dump_file_create(&file, stream, (enum bloomery_kind)filter_kind(filter->filter)))
+    struct export_file file;
+    if (!export_file_create(&file, stream, (enum bloomery_kind)filter_kind(filter->filter)))
         return BLOOMERY_IO_ERROR;
     enum bloomery_status status = bloomery_dump(filter, write_chunk, &file);
-    return status == BLOOMERY_OK && !dump_file_finish(&file) ? BLOOMERY_IO_ERROR : status;
+    return status == BLOOMERY_OK && !export_file_finish(&file) ? BLOOMERY_IO_ERROR : status;
 }
 
-static enum bloomery_status read_chunks(struct dump_file *file, struct bloomery_loader *loader) {
+static enum bloomery_status read_chunks(struct export_file *file, struct bloomery_loader *loader) {
     enum bloomery_status status;
-    while ((status = dump_file_next(file)) == BLOOMERY_OK && file->iterator != 0) {
+    while ((status = export_file_next(file)) == BLOOMERY_OK && file->iterator != 0) {
         status = bloomery_load_chunk(loader, file->iterator, file->chunk, file->size);
         if (status != BLOOMERY_OK) break;
     }
@@ -99,14 +99,14 @@ static enum bloomery_status read_chunks(struct dump_file *file, struct bloomery_
 }
 
 enum bloomery_status bloomery_read(FILE *stream, struct bloomery_filter **out) {
-    struct dump_file file;
+    struct export_file file;
     struct bloomery_loader *loader;
     *out = NULL;
-    enum bloomery_status status = dump_file_open(&file, stream);
+    enum bloomery_status status = export_file_open(&file, stream);
     if (status == BLOOMERY_OK) status = bloomery_load_begin(file.kind, &loader);
     if (status != BLOOMERY_OK) return status;
     status = read_chunks(&file, loader);
-    dump_file_release(&file);
+    export_file_release(&file);
     if (status == BLOOMERY_OK) return bloomery_load_end(loader, out);
     bloomery_load_end(loader, NULL);
     return status;

@@ -162,6 +162,21 @@ class PartialLoads(ServerTest):
         self.assertEqual(observe(self.connect(server.start()), "BF", "copy"), before)
         self.assertTrue(all(before[1][: len(ITEMS)]))
 
+    def test_a_client_that_repeats_its_calls_leaves_a_pooled_dump_unharmed(self):
+        server = self.start()
+        pool, other = [self.connect(server) for _ in range(3)], self.connect(server)
+        for layout in "native", "redisbloom":
+            other("CONFIG", "SET", "filter-layout", layout)
+            other("BF.MADD", layout, *range(2000))
+            whole, chunks, iterator = scan_dump(other, "BF", layout), [], 0
+            for turn in range(len(whole) + 1):
+                for _ in range(3):
+                    other("BF.SCANDUMP", layout, iterator)
+                other("BF.SCANDUMP", layout, whole[-1][0])
+                iterator, data = pool[turn % 3]("BF.SCANDUMP", layout, iterator)
+                chunks.append((iterator, data))
+            self.assertEqual(chunks, [*map(tuple, whole), (0, b"")])
+
     def test_a_dump_fails_if_its_key_is_replaced(self):
         client = self.connect(self.start())
         for name in "bloom-grown", "cuckoo-grown":

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "filters/chunk_state.h"
+#include "filters/body.h"
 #include "server/base/memory.h"
 #include "server/storage/format.h"
 #include "server/storage/recovery/inspect.h"

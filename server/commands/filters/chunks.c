@@ -19,8 +19,8 @@ static const char *error_text(enum chunk_status status, enum filter_kind kind, b
     case CHUNK_INTERRUPTED:
         return "ERR the filter changed or this dump was not begun here; start again from 0";
     case CHUNK_CONTESTED:
-        return "ERR an earlier dump of this key is unfinished and cannot be told from this one; "
-               "start again from 0 in 30 seconds";
+        return "ERR the filter has changed under an unfinished dump; start again from 0 once that "
+               "has ended, in 30 seconds at most if it was abandoned";
     case CHUNK_BAD_HEADER_SIZE: return "Invalid header";
     case CHUNK_TOO_NEW: return "ERR the dump is in a newer format than this server reads";
     case CHUNK_FOREIGN: return "ERR the chunk belongs to another dump or another kind of filter";
@@ -48,8 +48,8 @@ static void reply_outcome(struct call *call, enum chunk_status status, bool of_h
 static void reply_next_chunk(struct call *call, struct entry *entry, int64_t iterator) {
     struct filter *filter = entry->value.filter;
     struct chunk_request request = {.iterator = iterator,
-                                    .name = (uint64_t)entry->home << 32 | entry->node.hash,
-                                    .client = call->session->id,
+                                    .name = (uint64_t)kind_of(call) << 56 |
+                                            (uint64_t)entry->home << 32 | entry->node.hash,
                                     .now_ms = clock_steady_us() / 1000};
     struct chunk chunk;
     enum chunk_status status = chunk_next(call->context, filter, &request, &chunk);

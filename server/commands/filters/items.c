@@ -125,8 +125,6 @@ void filter_cmd_del(struct call *call) {
                                           filter_value_change(&change, call->keyspace, entry)));
 }
 
-static const char table_limit_error[] = "Maximum expansions reached";
-
 static bool has_table_limit(const struct filter *filter) {
     return filter_kind(filter) == FILTER_CUCKOO && filter_layout(filter) == FILTER_REDISBLOOM;
 }
@@ -146,21 +144,13 @@ static struct entry *filter_for_adding(struct call *call, const struct filter_pa
         }
         if (!(entry = filter_call_create(call, params))) return NULL;
     }
-    if (!filter_call_ready(call, entry)) return NULL;
-    /* Redis tests the limit once for each command, and a copy of its filter has to match. */
-    if ((call->session->flags & SESSION_UPSTREAM) && has_table_limit(entry->value.filter) &&
-        filter_info(entry->value.filter).layers >= table_limit(call)) {
-        reply_error(call->reply, "%s", table_limit_error);
-        return NULL;
-    }
-    return entry;
+    return filter_call_ready(call, entry) ? entry : NULL;
 }
 
 static void insert(struct call *call, struct entry *entry, const struct slice *items, size_t count,
                    uint8_t *outcomes) {
     struct filter *filter = entry->value.filter;
-    bool limited = call_filter_kind(call) == FILTER_CUCKOO && has_table_limit(filter) &&
-                   !(call->session->flags & SESSION_UPSTREAM);
+    bool limited = call_filter_kind(call) == FILTER_CUCKOO && has_table_limit(filter);
     if (limited) filter_limit_layers(filter, table_limit(call));
     filter_value_insert(call->keyspace, entry, items, count, call->command->variant & ONLY_ABSENT,
                         outcomes);
@@ -182,10 +172,9 @@ static void reply_outcome(struct call *call, const struct entry *entry, uint8_t 
         reply_error(call->reply, "%s",
                     may_grow(entry) ? "ERR problem inserting into filter"
                                     : "ERR non scaling filter is full");
-    else if (may_grow(entry) && (call->session->flags & SESSION_UPSTREAM))
-        reply_error(call->reply, "ERR the cuckoo filter would have too many tables");
     else
-        reply_error(call->reply, "%s", may_grow(entry) ? table_limit_error : "Filter is full");
+        reply_error(call->reply, "%s",
+                    may_grow(entry) ? "Maximum expansions reached" : "Filter is full");
 }
 
 /* Whether an answer of 1 would wrongly vouch that the item was absent. The plain adds of the other
@@ -263,9 +252,7 @@ static void add_to_cuckoo(struct call *call, struct entry *entry, const struct s
         insert(call, entry, items + done, part, outcomes);
         full += reply_cuckoo_part(call, entry, outcomes, part);
     }
-    /* A Redis primary found room for every item, so there even one refusal is an error. */
-    size_t fatal = call->session->flags & SESSION_UPSTREAM ? 1 : count;
-    if (full < fatal || !may_grow(entry)) return;
+    if (full < count || !may_grow(entry)) return;
     call->reply->out.len = start;
     reply_outcome(call, entry, FILTER_ITEM_FULL);
 }

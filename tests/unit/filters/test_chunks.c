@@ -33,14 +33,13 @@ static struct filter *make_sort(size_t sort, uint64_t capacity, struct filter_me
 /* One client's dump, and the chunks that it has so far. */
 struct dumper {
     struct chunk_dumps *dumps;
-    uint64_t client;
     int64_t iterator, now_ms;
     struct chunk_input chunks[32];
     size_t count;
 };
 
 static enum chunk_status step(struct dumper *dumper, struct filter *filter) {
-    struct chunk_request request = {dumper->iterator, 7, dumper->client, dumper->now_ms};
+    struct chunk_request request = {dumper->iterator, 7, dumper->now_ms};
     struct chunk chunk;
     enum chunk_status status = chunk_next(dumper->dumps, filter, &request, &chunk);
     if (status != CHUNK_OK) return status;
@@ -177,7 +176,7 @@ static bool judge(const struct dumper *dumper, struct filter *filter, uint64_t k
 static size_t race_dumpers(struct chunk_dumps *dumps, size_t sort, uint64_t seed, size_t count) {
     struct filter *filter = make_sort(sort, 128, &system_mem);
     struct churn churn = {seed, 150, 150, 150};
-    struct dumper dumpers[3] = {{dumps, .client = 1}, {dumps, .client = 2}, {dumps, .client = 3}};
+    struct dumper dumpers[3] = {{.dumps = dumps}, {.dumps = dumps}, {.dumps = dumps}};
     size_t whole = 0;
     /* The lasting items go in last, so that compaction has them to move. */
     ids_add(filter, churn.next, 400, NULL);
@@ -286,7 +285,7 @@ static void large_native_filters_may_grow_between_chunks(void **state) {
 
 static void an_abandoned_dump_holds_up_others_only_for_a_while(void **state) {
     struct filter *filter = make_sort(COUNT(sorts) - 1, 128, &system_mem);
-    struct dumper gone = {*state, .client = 1}, later = {*state, .client = 2};
+    struct dumper gone = {.dumps = *state}, later = {.dumps = *state};
     ids_add(filter, 0, 500, NULL);
     assert_int_equal(step(&gone, filter), CHUNK_OK);
     assert_int_equal(step(&gone, filter), CHUNK_OK);
@@ -300,6 +299,29 @@ static void an_abandoned_dump_holds_up_others_only_for_a_while(void **state) {
     discard(&gone);
     discard(&later);
     filter_destroy(filter);
+}
+
+static void a_client_that_repeats_its_calls_harms_no_other(void **state) {
+    for (size_t sort = 0; sort < COUNT(sorts); sort++) {
+        struct filter *filter = make_sort(sort, 128, &system_mem);
+        ids_add(filter, 0, 2000, NULL);
+        struct dumper steady = {.dumps = *state}, stuttering = {.dumps = *state};
+        enum chunk_status status;
+        do {
+            int64_t iterator = stuttering.iterator;
+            for (int i = 0; i < 3; i++) {
+                stuttering.iterator = iterator;
+                status = step(&stuttering, filter);
+                assert_true(status == CHUNK_OK || status == CHUNK_END);
+            }
+        } while ((status = step(&steady, filter)) == CHUNK_OK);
+        assert_int_equal(status, CHUNK_END);
+        assert_dump_holds(&steady, sorts[sort].kind, 0, 2000);
+        discard(&steady);
+        discard(&stuttering);
+        filter_destroy(filter);
+        chunk_dumps_release(*state);
+    }
 }
 
 static void every_damaged_or_cut_blob_is_refused(void **state) {
@@ -367,6 +389,7 @@ int main(void) {
         TEST(large_bloom_dumps_go_on_under_adds_but_not_past_a_clear),
         TEST(large_native_filters_may_grow_between_chunks),
         TEST(an_abandoned_dump_holds_up_others_only_for_a_while),
+        TEST(a_client_that_repeats_its_calls_harms_no_other),
         TEST(every_damaged_or_cut_blob_is_refused),
         TEST(a_cuckoo_table_that_its_header_calls_empty_keeps_its_items),
     };

@@ -1,4 +1,4 @@
-/* filters/dump/file.h: the chunks of one SCANDUMP in a stream, which stays the caller's.
+/* filters/library/export_file.h: the chunks of one SCANDUMP in a stream, which stays the caller's.
  *
  *   magic 8 | version 1 | kind 1, then for each chunk: iterator 8 | size 4 | bytes | checksum 8
  *
@@ -8,7 +8,7 @@
 
 #include "filters/library/bloomery.h"
 
-struct dump_file {
+struct export_file {
     FILE *stream;
     enum bloomery_kind kind;
     uint64_t checksum;
@@ -19,11 +19,11 @@ struct dump_file {
 };
 
 /* Writing holds no memory. False sets errno. */
-bool dump_file_create(struct dump_file *file, FILE *stream, enum bloomery_kind kind);
-bool dump_file_write(struct dump_file *file, int64_t iterator, const void *bytes, size_t size);
-bool dump_file_finish(struct dump_file *file);
+bool export_file_create(struct export_file *file, FILE *stream, enum bloomery_kind kind);
+bool export_file_write(struct export_file *file, int64_t iterator, const void *bytes, size_t size);
+bool export_file_finish(struct export_file *file);
 
-enum bloomery_status dump_file_open(struct dump_file *file, FILE *stream);
+enum bloomery_status export_file_open(struct export_file *file, FILE *stream);
 /* Reads and verifies a chunk. The dump is over when `iterator` is 0. */
-enum bloomery_status dump_file_next(struct dump_file *file);
-void dump_file_release(struct dump_file *file);
+enum bloomery_status export_file_next(struct export_file *file);
+void export_file_release(struct export_file *file);

@@ -1,4 +1,4 @@
-#include "filters/dump/file.h"
+#include "filters/library/export_file.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -10,23 +10,23 @@ enum { MAX_CHUNK_SIZE = 32 << 20 }; /* Twice what either server sends. */
 
 static const uint8_t magic[MAGIC_SIZE] = {'B', 'L', 'M', 'F', 'I', 'L', 'E', 0xf1};
 
-static void absorb(struct dump_file *file, const void *bytes, size_t size) {
+static void absorb(struct export_file *file, const void *bytes, size_t size) {
     file->checksum = XXH3_64bits_withSeed(bytes, size, file->checksum);
 }
 
-static bool put(struct dump_file *file, const void *bytes, size_t size) {
+static bool put(struct export_file *file, const void *bytes, size_t size) {
     absorb(file, bytes, size);
     return fwrite(bytes, 1, size, file->stream) == size;
 }
 
-bool dump_file_create(struct dump_file *file, FILE *stream, enum bloomery_kind kind) {
-    *file = (struct dump_file){.stream = stream, .kind = kind};
+bool export_file_create(struct export_file *file, FILE *stream, enum bloomery_kind kind) {
+    *file = (struct export_file){.stream = stream, .kind = kind};
     uint8_t opening[OPENING_SIZE] = {[MAGIC_SIZE] = VERSION, (uint8_t)kind};
     memcpy(opening, magic, sizeof magic);
     return put(file, opening, sizeof opening);
 }
 
-bool dump_file_write(struct dump_file *file, int64_t iterator, const void *bytes, size_t size) {
+bool export_file_write(struct export_file *file, int64_t iterator, const void *bytes, size_t size) {
     if (size > MAX_CHUNK_SIZE) {
         errno = EMSGSIZE;
         return false;
@@ -39,22 +39,22 @@ bool dump_file_write(struct dump_file *file, int64_t iterator, const void *bytes
            fwrite(&file->checksum, sizeof file->checksum, 1, file->stream) == 1;
 }
 
-bool dump_file_finish(struct dump_file *file) {
-    return dump_file_write(file, 0, "", 0) && fflush(file->stream) == 0;
+bool export_file_finish(struct export_file *file) {
+    return export_file_write(file, 0, "", 0) && fflush(file->stream) == 0;
 }
 
-static bool get(struct dump_file *file, void *out, size_t size) {
+static bool get(struct export_file *file, void *out, size_t size) {
     if (fread(out, 1, size, file->stream) != size) return false;
     absorb(file, out, size);
     return true;
 }
 
-static enum bloomery_status why_short(const struct dump_file *file) {
+static enum bloomery_status why_short(const struct export_file *file) {
     return ferror(file->stream) ? BLOOMERY_IO_ERROR : BLOOMERY_INCOMPLETE;
 }
 
-enum bloomery_status dump_file_open(struct dump_file *file, FILE *stream) {
-    *file = (struct dump_file){.stream = stream};
+enum bloomery_status export_file_open(struct export_file *file, FILE *stream) {
+    *file = (struct export_file){.stream = stream};
     uint8_t opening[OPENING_SIZE];
     if (!get(file, opening, sizeof opening))
         return ferror(stream) ? BLOOMERY_IO_ERROR : BLOOMERY_BAD_DATA;
@@ -66,7 +66,7 @@ enum bloomery_status dump_file_open(struct dump_file *file, FILE *stream) {
     return BLOOMERY_OK;
 }
 
-enum bloomery_status dump_file_next(struct dump_file *file) {
+enum bloomery_status export_file_next(struct export_file *file) {
     uint8_t prefix[PREFIX_SIZE];
     if (!get(file, prefix, sizeof prefix)) return why_short(file);
     struct decoder decoder = {prefix, sizeof prefix, false};
@@ -82,7 +82,7 @@ enum bloomery_status dump_file_next(struct dump_file *file) {
     return checksum == file->checksum ? BLOOMERY_OK : BLOOMERY_BAD_DATA;
 }
 
-void dump_file_release(struct dump_file *file) {
+void export_file_release(struct export_file *file) {
     free(file->chunk);
     file->chunk = NULL;
 }
