@@ -11,6 +11,7 @@ MANIFEST = json.loads((SAMPLES / "manifest.json").read_text())
 THEIR_LAYOUT = ("--filter-layout", "redisbloom", "--bf-error-rate", "0.01")
 PREFIXES = {"MBbloom--": "BF", "MBbloomCF": "CF", "BloomeryC": "CBF"}
 FOOTER_SIZE = 10  # A payload's version and checksum, in which servers differ.
+VALKEY_VERSION = 80
 BLOOM_ID = bytes.fromhex("813016e5a289bef804")
 CUCKOO_ID = bytes.fromhex("813016e5a289821404")
 
@@ -34,8 +35,11 @@ def read_chunks(path):
     return [(int(iterator), bytes.fromhex(data)) for iterator, data in lines]
 
 
-def contents(client, databases=range(4)):
-    """Every key that Bloomery has a type for, in a form that is equal only for equal servers."""
+def contents(client, databases=range(4), exact_expiry=True):
+    """Every key that Bloomery has a type for, in a form that is equal only for equal servers.
+
+    Redis 6 cannot tell when a key expires, only whether it does: see `exact_expiry`.
+    """
     found = {}
     for db in databases:
         client("SELECT", db)
@@ -52,7 +56,8 @@ def contents(client, databases=range(4)):
                 value = client("DUMP", key)[:-FOOTER_SIZE]
             else:
                 continue
-            found[db, key] = (kind, client("PEXPIRETIME", key), value)
+            expiry = client("PEXPIRETIME", key) if exact_expiry else client("PTTL", key) >= 0
+            found[db, key] = (kind, expiry, value)
     client("SELECT", 0)
     return found
 
@@ -111,7 +116,8 @@ def record(key, body, expires_ms=None):
 
 
 def snapshot(*records, version=14):
-    return with_crc(b"REDIS%04d" % version + b"".join(records) + b"\xff")
+    start = b"VALKEY%03d" % version if version >= VALKEY_VERSION else b"REDIS%04d" % version
+    return with_crc(start + b"".join(records) + b"\xff")
 
 
 def text_value(data):

@@ -1,20 +1,24 @@
 """bloomery --import."""
 
 import struct
+from collections import Counter
 
 from dumps import (
-    LIST_VALUE,
+    CUCKOO_ID,
     MANIFEST,
     PREVIEW_MODULE_VALUE,
     SAMPLES,
     contents,
     length,
+    module_value,
+    payload,
     record,
     snapshot,
     string,
     text_value,
 )
 from harness import DATA, Server, ServerTest
+from rdb_types import FIELDS, HASHES, OTHERS, hashes_with_room_for_expiry
 
 SAMPLE = SAMPLES / MANIFEST["rdb"]
 GOOD = record(b"good", text_value(b"value"))
@@ -29,11 +33,6 @@ def expected_value(key):
     for bit in key["set_bits"]:
         bitmap[bit // 8] |= 0x80 >> bit % 8
     return bytes(bitmap)
-
-
-def expiring_hash(offset):
-    fields = length(1) + length(offset) + string(b"field") + string(b"value")
-    return b"\x18" + struct.pack("<Q", 4102444800000) + fields
 
 
 class Import(ServerTest):
@@ -75,26 +74,60 @@ class Import(ServerTest):
         }
         self.assertEqual(held, expected)
 
-    def test_every_walkable_record_is_passed_over(self):
-        one, two = string(b"x"), length(2)
-        data = snapshot(
+    def import_snapshot(self, *records, version=14, tail=b""):
+        path = self.file_of(snapshot(*records, version=version) + tail)
+        self.server.start("--import", path, "--import-replace", "yes")
+        held = contents(self.connect(self.server))
+        self.server.stop()
+        return held
+
+    def test_every_record_is_passed_over(self):
+        held = self.import_snapshot(
             b"\xfa" + string(b"redis-ver") + string(b"8.8.0"),
+            b"\xfa" + string(b"ctime") + string(b"no number, and longer than any would be"),
             b"\xf5" + string(b"#!lua name=library"),
             b"\xf7\x81\x08\xc4\xa4\xf9\x36\x0f\x10\x00\x02\x01\x03abcd\x00",
             b"\xfe\x01\xfb\x09\x02\xf4\x01\x02\x03",
-            record(b"list", LIST_VALUE),
-            record(b"set", b"\x02" + two + one * 2),
-            record(b"zset", b"\x05" + two + (one + bytes(8)) * 2),
-            *(record(b"packed%d" % kind, bytes([kind]) + one) for kind in (11, 17, 20)),
             record(b"expired", text_value(b"x"), expires_ms=1000),
-            b"\xfd" + struct.pack("<i", 2**31 - 1) + b"\xf8\x05\xf9\x07" + GOOD,
-            record(b"hash", expiring_hash(0)),
+            b"\xfd" + struct.pack("<i", 2**31 - 1) + b"\xf8\x05\xf9\x07\x6b\x09",
+            b"\xf3\x02" + b"meta\x02\x01\x00" * 2 + GOOD,
+            tail=b"5e" * 20,
         )
-        client = self.connect(self.server.start("--import", self.file_of(data)))
-        self.assertEqual(contents(client).pop((1, b"hash")), ("hash", -1, [(b"field", b"value")]))
-        self.assertIn("skipped 6 of unsupported types and 1 that had expired", self.server.log())
+        self.assertEqual(held, {(1, b"good"): ("string", (2**31 - 1) * 1000, b"value")})
+        self.assertIn("and 1 that had expired", self.server.log())
         self.assertIn("skipped 1 function libraries", self.server.log())
-        self.assertIn("took 2 keys", self.server.log())
+
+    def test_every_type_is_read_or_stepped_over(self):
+        lasting, expiring = map(hashes_with_room_for_expiry, (False, True))
+        for version, own in (14, {k: k for k in range(22, 26)}), (80, {22: "valkey"}):
+            hashes = HASHES | {kind: lasting[name] for kind, name in own.items()}
+            others = {kind: other for kind, other in OTHERS.items() if version == 14 or kind < 22}
+            others |= {k: ("hash-with-field-expiry", expiring[name]) for k, name in own.items()}
+            said = len(self.server.log())
+            held = self.import_snapshot(
+                *(record(b"other%d" % k, bytes([k]) + body) for k, (_, body) in others.items()),
+                *(record(b"%d" % kind, bytes([kind]) + body) for kind, body in hashes.items()),
+                version=version,
+            )
+            self.assertEqual(held, {(0, b"%d" % kind): ("hash", -1, FIELDS) for kind in hashes})
+            for name, count in Counter(name for name, _ in others.values()).items():
+                self.assertIn(f"skipped {count} of type {name}\n", self.server.log()[said:])
+
+    def test_a_key_in_a_slot_that_valkey_was_still_receiving_is_refused(self):
+        arriving = b"\xf3" + string(b"job") + length(1) + length(12182) * 2  # The slot of "foo".
+        self.assertEqual(len(self.import_snapshot(arriving, GOOD, version=80)), 1)
+        for key in b"foo", b"a{foo}{b}":
+            path = self.file_of(snapshot(arriving, record(key, text_value(b"x")), version=80))
+            said = self.server.start_fails("--import", path, "--import-replace", "yes")
+            self.assertIn("still being moved", said)
+
+    def test_restore_takes_valkeys_payloads_and_refuses_an_old_cuckoo_hash(self):
+        client = self.connect(self.server.start())
+        body = b"\x16" + hashes_with_room_for_expiry(False)["valkey"]
+        client("RESTORE", "hash", 0, payload(body, version=80))
+        self.assertEqual(client("HGETALL", "hash"), list(FIELDS[0]))
+        old = module_value(CUCKOO_ID[:-1] + b"\x03", 1, 64, 0, bytes(128))
+        self.assert_error("RedisBloom 2.0", client, "RESTORE", "old", 0, payload(old))
 
     def test_a_failed_import_leaves_the_folder_as_it_was(self):
         self.connect(self.server.start())("BF.ADD", "mine", "x")
@@ -105,6 +138,9 @@ class Import(ServerTest):
             (snapshot(b"\xfe\x10", GOOD), "'databases' setting"),
             (snapshot(GOOD, GOOD), "appears twice"),
             (snapshot(GOOD, version=15), "newer"),
+            (snapshot(GOOD, version=81), "newer"),
+            (snapshot(record(b"grid", b"\x1c" + OTHERS[28][1]), version=80), "'grid'"),
+            (snapshot(b"\xf6", GOOD), "unknown kind"),
             (whole.replace(b"value", b"valve"), "checksum"),
             (whole[:-12], "cut short"),
             (whole + b"*1\r\n", "append-only"),

@@ -21,7 +21,8 @@ static bool check_module(const struct order *order) {
     default:
         return order_filter_kind(order) == FILTER_CUCKOO ||
                order_refuse(order, "the filter may be valkey-bloom's, whose hash and layout are "
-                                   "not RedisBloom's. Refill it here from your data");
+                                   "not RedisBloom's. If so, refill it here from your data. If "
+                                   "not, import a snapshot");
     }
 }
 

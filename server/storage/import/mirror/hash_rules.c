@@ -53,12 +53,22 @@ static bool increment_field(const struct order *order) {
     return store_fields(order, (struct slice[]){field, slice_from_integer(digits, number)}, 1);
 }
 
-static bool delete_fields(const struct order *order) {
+static bool delete_fields_from(const struct order *order, size_t first) {
     struct entry *entry;
     if (is_skipped(order)) return true;
     if (!find_hash(order, &entry)) return false;
-    if (entry) hash_value_remove(order->mirror->keyspace, entry, order->argv + 2, order->argc - 2);
+    if (entry)
+        hash_value_remove(order->mirror->keyspace, entry, order->argv + first, order->argc - first);
     return true;
+}
+
+static bool delete_fields(const struct order *order) {
+    return delete_fields_from(order, 2);
+}
+
+/* HGETDEL key FIELDS count field... */
+static bool delete_counted_fields(const struct order *order) {
+    return delete_fields_from(order, 4);
 }
 
 static bool expire_fields(const struct order *order) {
@@ -90,6 +100,7 @@ const struct rule hash_rules[] = {
     {"hset hmset hsetnx ", 4, set_fields},
     {"hincrby ", 4, increment_field},
     {"hdel ", 3, delete_fields},
+    {"hgetdel ", 5, delete_counted_fields},
     {"hsetex ", 2, set_fields_with_options},
     {"hpexpireat hexpireat hpexpire hexpire hpersist ", 2, expire_fields},
     {0},
