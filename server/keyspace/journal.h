@@ -25,12 +25,14 @@ struct journal {
      * for has done the same. The second is UINT64_MAX when there is none. */
     uint64_t logged, replicated;
     /* Replies to writes up to here may be sent. It is the lower of the two above, except that it
-     * never moves back. A connection whose replies are held is not read from. */
+     * never moves back. */
     uint64_t acknowledged;
     uint64_t changes; /* Since start; for the save rules. */
     /* A busy script has paused in the middle while other clients are answered. The batch then holds
      * half of its effects, so nothing may flush it, store the keyspace or let keys expire. */
     bool mid_command;
+    /* The disk is far behind. Clients' writes wait, and work that journals in bulk should too. */
+    bool congested;
     bool is_flushing;
     struct list subscribers;
 };

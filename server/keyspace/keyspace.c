@@ -161,6 +161,7 @@ struct entry *keyspace_put(struct keyspace *keyspace, unsigned db, struct slice 
 
 struct entry *keyspace_put_derived(struct keyspace *keyspace, struct place place,
                                    struct value value, int64_t expires_ms, struct slice recipe) {
+    keyspace->stats.computed_bytes += value.type->memory(&value);
     struct entry *entry = store(keyspace, place.db, place.key, value, expires_ms);
     if (entry)
         effect_derive(keyspace, entry, recipe);
@@ -210,6 +211,7 @@ bool keyspace_copy(struct keyspace *keyspace, struct entry *entry, unsigned db, 
         type->release(&value);
         return false;
     }
+    keyspace->stats.computed_bytes += type->memory(&copy->value);
     effect_copy(keyspace, entry, copy);
     return true;
 }

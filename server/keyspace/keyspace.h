@@ -154,6 +154,9 @@ size_t keyspace_entry_memory(const struct entry *entry);
 
 struct keyspace_stats {
     uint64_t expired, evicted, hits, misses;
+    /* Of values that were copied, merged or derived. Their effects are short, but slow to replay.
+     */
+    uint64_t computed_bytes;
 };
 /* The keyspace counts `expired`; its callers count the rest. */
 struct keyspace_stats *keyspace_stats(struct keyspace *keyspace);

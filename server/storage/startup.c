@@ -84,6 +84,7 @@ static bool load(struct storage *storage, struct recovery *recovery, struct erro
     if (log && log->identity.number > storage->saver.last_log_number)
         storage->saver.last_log_number = log->identity.number;
     storage->completeness = terms_completeness(recovery->terms);
+    storage->may_lack_writes = recovery_may_lack_writes(recovery);
     storage->log.note = recovery->note;
     storage->saver.saved_size = recovery->snapshot_size;
     storage->saver.holds_copy = recovery->holds_copy;

@@ -65,6 +65,8 @@ static enum filter_status merge_keys(struct keyspace *keyspace, struct entry *en
             buffer_append(&sources, &source->value.filter, sizeof(struct filter *));
     }
     if (sources.failed) status = FILTER_NO_MEMORY;
+    keyspace_stats(keyspace)->computed_bytes +=
+        sources.len / sizeof(struct filter *) * filter_info(entry->value.filter).memory;
     if (status == FILTER_OK)
         status = filter_merge(entry->value.filter, (const void *)sources.data,
                               sources.len / sizeof(struct filter *), force, reason);

@@ -187,32 +187,141 @@ static void a_backup_that_was_just_copied_in_is_synced_at_start_up(void **state)
     assert_true(survives(CRASH_POWER_ALL));
 }
 
-static void a_slow_disk_holds_writers_back_and_bounds_the_snapshots_memory(void **state) {
-    (void)state;
-    enum { MIB = 1 << 20, SIZE = 20 * MIB, STRIDE = 2000 };
+enum { MIB = 1 << 20 };
+
+static void put_ones(const char *key, size_t size) {
     rig_set(&rig, "appendonly", "no");
     rig_settle(&rig);
     struct value ones;
-    assert_true(string_value_create_zeroed(SIZE, &ones));
-    memset(ones.string.bytes, 0xff, SIZE);
+    assert_true(string_value_create_zeroed(size, &ones));
+    memset(ones.string.bytes, 0xff, size);
     keyspace_set_journal(rig.core.keyspace, NULL);
-    assert_non_null(keyspace_put(rig.core.keyspace, 0, SLICE("large"), ones, NO_EXPIRY, false));
+    assert_non_null(keyspace_put(rig.core.keyspace, 0, slice_of(key), ones, NO_EXPIRY, false));
     keyspace_set_journal(rig.core.keyspace, &rig.core.journal);
-    uint64_t at_cut = keyspace_digest(rig.core.keyspace);
-    size_t used = memory_used();
+}
 
+static void begin_a_snapshot_that_sticks(void) {
     fake_disk_hold_syncs(disk, true);
     rig_run(&rig, "BGSAVE");
-    while (fake_disk_counts(disk).waiting_syncs == 0) rig_turn(&rig, true);
+    while (fake_disk_counts(disk).waiting_syncs == 0 || saver_has_work(&rig.storage->saver))
+        rig_turn(&rig, true);
+}
+
+static void ignore_waking(struct session *session) {
+    (void)session;
+}
+
+static size_t no_bytes(const struct session *session) {
+    (void)session;
+    return 0;
+}
+
+/* Runs a command as a client's, which checkpoints can stop. False if it has to wait. */
+static bool client_runs(const char *name, const char *key, const char *argument) {
+    static const struct session_host host = {ignore_waking, no_bytes, no_bytes};
+    struct session client;
+    sessions_open(&rig.core.sessions, &client, &host);
+    struct slice words[] = {slice_of(name), slice_of(key), slice_of(argument)};
+    size_t done = dispatcher_run(rig.core.dispatcher, &client, &(struct request){words, 3, 20}, 1);
+    sessions_close(&rig.core.sessions, &client);
+    return done == 1;
+}
+
+static void expect_only_writers_to_wait(void) {
+    assert_false(client_runs("BF.ADD", "other", "item"));
+    assert_true(client_runs("BF.EXISTS", "other", "item"));
+}
+
+static void a_slow_snapshot_holds_only_writers_back_and_bounds_its_memory(void **state) {
+    (void)state;
+    enum { SIZE = 20 * MIB, STRIDE = 2000 };
+    put_ones("large", SIZE);
+    uint64_t at_cut = keyspace_digest(rig.core.keyspace);
+    size_t used = memory_used();
+    begin_a_snapshot_that_sticks();
     for (int at = SIZE - STRIDE; rig_is_acknowledged(&rig); at -= STRIDE) {
         assert_true(at > 0);
         rig_run(&rig, "SETRANGE large %d %0*d", at, STRIDE, 0);
         rig_turn(&rig, false);
     }
     assert_in_range(memory_used() - used, 0, 20 * MIB);
+    expect_only_writers_to_wait();
     fake_disk_hold_syncs(disk, false);
     rig_settle(&rig);
     assert_int_equal(digest_after(CRASH_POWER_ALL), at_cut);
+    assert_true(client_runs("BF.ADD", "filter", "item"));
+}
+
+static void a_slow_log_holds_only_writers_back(void **state) {
+    (void)state;
+    fake_disk_hold_syncs(disk, true);
+    for (int i = 0; !storage_is_behind(rig.storage); i++) {
+        assert_true(i < 10000);
+        rig_run(&rig, "SET key %02000d", i);
+        journal_flush(&rig.core.journal);
+    }
+    expect_only_writers_to_wait();
+    fake_disk_hold_syncs(disk, false);
+    rig_settle(&rig);
+    assert_true(survives(CRASH_POWER_ALL) && client_runs("BF.ADD", "filter", "item"));
+}
+
+/* With the disk held, a wait for it would never end. */
+static void a_vast_write_drops_a_slow_snapshot_instead_of_waiting(void **state) {
+    (void)state;
+    enum { SIZE = 64 * MIB };
+    put_ones("large", SIZE);
+    begin_a_snapshot_that_sticks();
+    struct entry *entry = keyspace_peek(rig.core.keyspace, 0, SLICE("large"));
+    region_will_write(&entry->value.string, 0, SIZE);
+    memset(entry->value.string.bytes, 0, SIZE);
+    assert_in_range(rig.storage->saver.file.queued, 0, 41 * MIB);
+    fake_disk_hold_syncs(disk, false);
+    rig_settle(&rig);
+    assert_int_equal(rig.storage->saver.saves, 1);
+    assert_true(survives(CRASH_POWER_ALL));
+}
+
+static void clearing_during_a_slow_snapshot_keeps_under_the_ceiling(void **state) {
+    (void)state;
+    enum { LIMIT = 400 * MIB };
+    put_ones("ballast", 16 * (size_t)MIB);
+    memory_set_limit(LIMIT);
+    assert_string_equal(rig_run(&rig, "CF.RESERVE filter 200000000"), "+OK\r\n");
+    rig_settle(&rig);
+    assert_in_range(memory_used(), LIMIT / 4 * 3, LIMIT);
+    begin_a_snapshot_that_sticks();
+    assert_string_equal(rig_run(&rig, "CF.CLEAR filter"), "+OK\r\n");
+    assert_true(memory_used() > LIMIT / 4 * 5 + 64 * MIB); /* But its new pages are untouched. */
+    expect_only_writers_to_wait();
+    while (rig.storage->saver.phase == SAVER_WRITING) rig_turn(&rig, true);
+    assert_in_range(memory_used(), 0, LIMIT);
+    memory_set_limit(0);
+}
+
+static bool saves_after(int64_t seconds) {
+    struct saver *saver = &rig.storage->saver;
+    uint64_t saves = saver->saves;
+    rig_settle(&rig);
+    saver->saved_us = clock_steady_us() - seconds * 1000 * 1000;
+    storage_save_if_due(rig.storage);
+    rig_settle(&rig);
+    return saver->saves > saves;
+}
+
+static void default_snapshots_follow_the_adds(void **state) {
+    (void)state;
+    rig_set(&rig, "save", "3600 1 300 100 60 10000");
+    for (int i = 0; i < 50; i++) rig_run(&rig, "APPEND large %02000d", i);
+    assert_true(saves_after(3600));
+    add_in_turns(200);
+    assert_false(saves_after(23 * (int64_t)3600));
+    assert_true(saves_after(24 * (int64_t)3600));
+    for (int i = 0; i < 20; i++) rig_run(&rig, "COPY large copy REPLACE");
+    assert_true(saves_after(3600));
+    add_in_turns(1);
+    rig_set(&rig, "save", "3600 1");
+    assert_true(saves_after(3600));
 }
 
 static void restart_on(struct fake_disk *left) {
@@ -321,6 +430,22 @@ static void start_up_tells_how_whole_the_folder_is(void **state) {
     assert_int_equal(storage_completeness(rig.storage), COMPLETE_UNKNOWN);
 }
 
+static bool rebuild_outlasts(enum crash crash) {
+    rig_settle(&rig);
+    restart_after(crash);
+    return keyspace_peek(rig.core.keyspace, 0, SLICE("filter"))->value.replacement != NULL;
+}
+
+static void a_recovery_that_may_have_lost_steps_aborts_rebuilds(void **state) {
+    (void)state;
+    rig_run(&rig, "BF.ADD filter item");
+    rig_run(&rig, "BF.REBUILD filter START");
+    assert_true(rebuild_outlasts(CRASH_POWER_ALL));
+    rig_set(&rig, "appendonly", "no");
+    assert_false(rebuild_outlasts(CRASH_KILL));
+    assert_false(rebuild_outlasts(CRASH_KILL));
+}
+
 static void terms_from_another_boot_prove_nothing(void **state) {
     (void)state;
     struct encoded_terms encoded = terms_encode(TERMS_WRITTEN);
@@ -383,7 +508,12 @@ int main(void) {
         TEST(the_log_may_be_off_only_while_a_snapshot_is_prepared),
         TEST(save_rules_ignore_a_clock_that_steps_back),
         TEST(a_backup_that_was_just_copied_in_is_synced_at_start_up),
-        TEST(a_slow_disk_holds_writers_back_and_bounds_the_snapshots_memory),
+        TEST(a_slow_snapshot_holds_only_writers_back_and_bounds_its_memory),
+        TEST(a_slow_log_holds_only_writers_back),
+        TEST(a_vast_write_drops_a_slow_snapshot_instead_of_waiting),
+        TEST(clearing_during_a_slow_snapshot_keeps_under_the_ceiling),
+        TEST(default_snapshots_follow_the_adds),
+        TEST(a_recovery_that_may_have_lost_steps_aborts_rebuilds),
         TEST(an_adopted_copy_replaces_the_folders_data_in_one_step),
         TEST(a_note_and_its_counts_outlast_snapshots_and_restarts),
         TEST(start_up_tells_how_whole_the_folder_is),

@@ -7,11 +7,12 @@
 #include "server/base/clock.h"
 #include "server/base/memory.h"
 #include "server/base/random.h"
+#include "server/storage/folder.h"
 #include "server/storage/format.h"
 #include "server/storage/recovery/harm.h"
 #include "server/storage/recovery/recovery.h"
 #include "server/storage/recovery/salvage.h"
-#include "server/storage/state.h"
+#include "server/storage/snapshot/encoder.h"
 #include "server/values/types.h"
 
 enum { MOST_DATABASES = UINT16_MAX };

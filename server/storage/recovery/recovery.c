@@ -361,6 +361,12 @@ uint64_t recovery_torn_bytes(const struct recovery *recovery) {
     return bytes;
 }
 
+bool recovery_may_lack_writes(const struct recovery *recovery) {
+    if (recovery->last_log && recovery->last_log->version == 1)
+        return recovery_torn_bytes(recovery) > 0;
+    return terms_completeness(recovery->terms) == COMPLETE_UNKNOWN;
+}
+
 bool recovery_lacks_log(const struct recovery *recovery) {
     return (recovery->snapshot.flags & SNAPSHOT_LOGGED) && !recovery->last_log;
 }

@@ -76,6 +76,9 @@ unsigned recovery_databases(const struct recovery *recovery);
 uint64_t recovery_highest_number(const struct recovery *recovery);
 /* What interrupted writes left after the last sound record. */
 uint64_t recovery_torn_bytes(const struct recovery *recovery);
+/* Whether writes that were acknowledged may be missing. A log of version 1 states no terms, and is
+ * taken to be whole unless it is torn. */
+bool recovery_may_lack_writes(const struct recovery *recovery);
 /* The snapshot was written with a log after it, and none is there. */
 bool recovery_lacks_log(const struct recovery *recovery);
 

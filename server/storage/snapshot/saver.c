@@ -9,13 +9,15 @@
 #include "server/base/random.h"
 
 /* Bytes queued for the disk. Steps fill the queue to the target. Writes to what has not been
- * saved yet add to it; past the soft limit their replies are held, which slows their clients.
- * Only a burst from many clients at once, or one vast write, uses up the reserve too and waits. */
+ * saved yet add to it; past the soft limit, writers wait. Only one vast write uses up the
+ * reserve too. */
 enum {
     QUEUE_TARGET = 4 << 20,
     LEAST_SOFT_LIMIT = 8 << 20,
     MOST_SOFT_LIMIT = 64 << 20,
-    QUEUE_RESERVE = 16 << 20,
+    QUEUE_RESERVE = 32 << 20,
+    /* After so many drops, all writers wait for the next snapshot, so that it does get done. */
+    MOST_DROPS = 2,
 };
 
 /* A twentieth of the memory in use, which rides out a disk's short stalls. */
@@ -51,10 +53,19 @@ static void prepare(struct saver *saver) {
                           terms_of_settings(settings));
 }
 
+static bool takes_too_much(const struct saver *saver) {
+    return saver->file.queued > soft_limit() + QUEUE_RESERVE ||
+           (!saver->began_overdrawn && saver->drops_in_a_row < MOST_DROPS &&
+            memory_is_overdrawn(SIZE_MAX));
+}
+
 static void emit_block(struct snapshot_encoder *encoder) {
     struct saver *saver = CONTAINER_OF(encoder, struct saver, encoder);
-    while (saver->file.queued > soft_limit() + QUEUE_RESERVE) worker_wait(saver->file.worker);
-    snapshot_file_write(&saver->file, &encoder->block);
+    saver->must_drop |= takes_too_much(saver);
+    if (saver->must_drop)
+        encoder->block.failed = true;
+    else
+        snapshot_file_write(&saver->file, &encoder->block);
 }
 
 static void move_requests(struct list *to, struct list *from) {
@@ -108,23 +119,41 @@ static void cut(struct saver *saver) {
     saver->file.note = saver->log->note;
     saver->changes_at_cut = saver->journal->changes;
     saver->log_bytes_at_cut = saver->log->bytes;
-    saver->wanted = false;
+    saver->computed_at_cut = keyspace_stats(saver->keyspace)->computed_bytes;
+    saver->began_overdrawn = memory_is_overdrawn(SIZE_MAX);
+    saver->wanted = saver->must_drop = false;
     saver->phase = SAVER_WRITING;
     snapshot_encoder_start(&saver->encoder, saver->keyspace, emit_block);
     announce_cut(saver);
 }
 
 static bool has_failed(const struct saver *saver) {
-    return saver->file.status != 0 || saver->encoder.block.failed;
+    return saver->file.status != 0 || saver->encoder.block.failed || saver->must_drop;
+}
+
+/* A request that has been told of the cut cannot be moved to another one, so it fails. */
+static void drop(struct saver *saver) {
+    log_write(LOG_NOTICE, "The snapshot needs too much memory for the old data, and begins again.");
+    LIST_FOR_EACH(link, &saver->served) {
+        if (CONTAINER_OF(link, struct snapshot_request, link)->cut) continue;
+        list_remove(link);
+        list_append(&saver->waiting, link);
+    }
+    saver->drops_in_a_row++;
+    saver->wanted = true;
+    abandon(saver, ECANCELED);
 }
 
 static void write_some(struct saver *saver, int64_t deadline_us) {
+    saver->must_drop |= takes_too_much(saver);
     bool complete = false;
     while (!complete && !has_failed(saver) && saver->file.queued < QUEUE_TARGET) {
         complete = snapshot_encoder_step(&saver->encoder);
         if (clock_steady_us() >= deadline_us) break;
     }
-    if (has_failed(saver)) {
+    if (saver->must_drop) {
+        drop(saver);
+    } else if (has_failed(saver)) {
         abandon(saver, ENOMEM);
     } else if (complete) {
         snapshot_encoder_stop(&saver->encoder);
@@ -135,6 +164,7 @@ static void write_some(struct saver *saver, int64_t deadline_us) {
 
 static void note_outcome(struct saver *saver, int status) {
     saver->last_status = status;
+    saver->drops_in_a_row = 0;
     saver->ended_us = clock_steady_us();
     saver->last_duration_us = saver->ended_us - saver->started_us;
     if (status != 0) {
@@ -148,6 +178,7 @@ static void note_outcome(struct saver *saver, int status) {
     saver->saved_ms = clock_unix_ms();
     saver->saved_us = saver->ended_us;
     saver->saved_changes = saver->changes_at_cut;
+    saver->saved_computed = saver->computed_at_cut;
     saver->saved_size = saver->file.size;
     saver->log->bytes -= saver->log_bytes_at_cut;
     log_write(LOG_NOTICE, "Saved a snapshot: %" PRIu64 " keys, %" PRIu64 " bytes, %" PRId64 " ms.",
@@ -171,7 +202,7 @@ bool saver_is_active(const struct saver *saver) {
 bool saver_has_work(const struct saver *saver) {
     if (saver->phase == SAVER_IDLE) return saver->wanted;
     if (saver->phase != SAVER_WRITING) return !saver->file.busy;
-    return has_failed(saver) || saver->file.queued < QUEUE_TARGET;
+    return has_failed(saver) || saver->file.queued < QUEUE_TARGET || takes_too_much(saver);
 }
 
 void saver_step(struct saver *saver, int64_t deadline_us) {
@@ -185,7 +216,14 @@ void saver_step(struct saver *saver, int64_t deadline_us) {
 }
 
 bool saver_is_behind(const struct saver *saver) {
-    return saver->file.queued > LEAST_SOFT_LIMIT && saver->file.queued > soft_limit();
+    if (saver->file.queued > LEAST_SOFT_LIMIT && saver->file.queued > soft_limit()) return true;
+    return saver->phase == SAVER_WRITING &&
+           (saver->drops_in_a_row >= MOST_DROPS || takes_too_much(saver));
+}
+
+uint64_t saver_computed_since(const struct saver *saver) {
+    uint64_t now = keyspace_stats(saver->keyspace)->computed_bytes;
+    return now < saver->saved_computed ? now : now - saver->saved_computed; /* After RESETSTAT. */
 }
 
 void saver_cancel(struct saver *saver) {

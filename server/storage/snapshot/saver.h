@@ -1,6 +1,17 @@
 /* server/storage/snapshot/saver.h: takes snapshots, one at a time, in steps between the loop's
- * other work.
- */
+ * other work. Only the loop's thread calls these, and only saver_run and saver_stop wait for the
+ * disk.
+ *
+ *   IDLE       Setting `wanted` leads on.
+ *   PREPARING  The worker creates the files. The step after that is the cut: the log moves to its
+ *              next file, and the snapshot will hold the data exactly as it is at that instant.
+ *   WRITING    Steps copy the data into blocks for the worker. A command that is about to change
+ *              bytes that are still to be copied copies them first.
+ *   ENDING     The worker puts the file in place, or after a failure removes it.
+ *
+ * Blocks that wait for the disk take memory, and so does a deleted value that has not been copied
+ * yet. The first defence is that writers wait while the saver is behind. If one command takes too
+ * much even so, the snapshot is dropped, which frees it all, and begun again. */
 #pragma once
 
 #include "server/storage/copies.h"
@@ -24,10 +35,12 @@ struct saver {
     struct snapshot_encoder encoder;
     struct snapshot_file file;
     int64_t started_us;
-    uint64_t changes_at_cut, log_bytes_at_cut;
+    uint64_t changes_at_cut, log_bytes_at_cut, computed_at_cut;
+    bool began_overdrawn, must_drop;
+    unsigned drops_in_a_row;
 
     /* What has happened so far. */
-    uint64_t saved_changes, saved_size, saves, failures_in_a_row;
+    uint64_t saved_changes, saved_computed, saved_size, saves, failures_in_a_row;
     int64_t saved_ms;                             /* Unix time, for show. */
     int64_t saved_us, ended_us, last_duration_us; /* Steady. */
     int last_status;
@@ -41,8 +54,10 @@ bool saver_is_active(const struct saver *saver);
 bool saver_has_work(const struct saver *saver);
 /* Works until about `deadline_us`. Never call it from inside a command. */
 void saver_step(struct saver *saver, int64_t deadline_us);
-/* Whether writes are copying bytes faster than the disk takes them. */
+/* Whether writers should wait, because they are copying bytes faster than the disk takes them. */
 bool saver_is_behind(const struct saver *saver);
+/* The keyspace's `computed_bytes` since the cut of the last snapshot. */
+uint64_t saver_computed_since(const struct saver *saver);
 
 /* Gives up a snapshot that is reading the keyspace. */
 void saver_cancel(struct saver *saver);
