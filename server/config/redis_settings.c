@@ -70,6 +70,7 @@ static const struct tuning {
                   "dual-channel-replication-enabled replica-lazy-flush slave-lazy-flush "
                   "replica-ignore-maxmemory slave-ignore-maxmemory "
                   "replica-ignore-disk-write-errors"},
+    {FORM_NUMBER, "repl-ping-replica-period repl-ping-slave-period"},
     {FORM_NUMBER, "repl-backlog-ttl repl-diskless-sync-delay repl-diskless-sync-max-replicas "
                   "replica-full-sync-buffer-limit"},
     {FORM_WORDS, "repl-diskless-load propagation-error-behavior"},

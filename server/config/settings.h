@@ -99,9 +99,9 @@ struct settings {
     struct primary_address replicaof;
     char *masterauth, *masteruser, *replica_announce_ip;
     int64_t replica_announce_port, replica_priority;
-    int64_t repl_backlog_size, repl_timeout, repl_ping_replica_period;
+    int64_t repl_backlog_size, repl_timeout;
     int64_t min_replicas_to_write, min_replicas_max_lag;
-    bool replica_serve_stale_data, replica_announced, replica_distant;
+    bool replica_announced, replica_distant;
     /* Names and values of a Redis primary's bf-* and cf-* settings, if it will not tell them. */
     struct word_list migration_source_defaults;
 };

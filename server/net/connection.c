@@ -315,6 +315,7 @@ static void take_input(struct connection *connection, struct input fresh) {
     struct session *session = &connection->session;
     connection->pool->server.traffic->input_bytes += fresh.bytes.len;
     connection->moved_ms = connection->pool->now_ms;
+    session->received_us = 0;
     if (unread(session) > 0) {
         if (store_input(connection, fresh.bytes)) run_stored_input(connection);
         return;

@@ -1,4 +1,7 @@
-/* server/replication/backlog.h: the latest bytes of a stream, by offset. Start it zeroed. */
+/* server/replication/backlog.h: the latest bytes of a stream, by offset.
+ *
+ * It owns its bytes, which lie in blocks so that neither growing nor trimming moves any. Start it
+ * zeroed. A slice that it returns lasts until the next change. */
 #pragma once
 
 #include "protocol/buffer.h"

@@ -1,24 +1,21 @@
-/* server/replication/history.h: names the state of the data, as a place in a stream of batches.
+/* server/replication/history.h: names the state of the data, as a place in a stream of records.
  *
  * Servers with the same id and offset hold the same data. That rests on one rule: only the process
- * that drew an id adds changes of its own under it. Ids are never stored, so a server that lost
- * the end of its log in a power cut cannot give the same offsets a second meaning. */
+ * that drew an id adds records of its own under it. A promoted or restarted server draws a new one
+ * first, so even one that lost the end of its log cannot give an offset a second meaning. */
 #pragma once
 
+#include "persistence/record.h"
 #include "server/replication/backlog.h"
-#include "server/replication/wire.h"
+#include "server/replication/charter.h"
 
-/* So that a replica can acknowledge offset 0 to say "alive, with nothing to confirm". */
+/* So that a replica can confirm offset 0 to say "alive, with nothing stored yet". */
 enum { HISTORY_FIRST_OFFSET = 1 };
 
 struct history {
-    struct history_id id;
-    bool borrowed; /* The id is a primary's. */
-    /* Up to `parent_end` this history also goes by the name of the one that it branched from. */
-    struct history_id parent;
-    uint64_t parent_end; /* 0 without a parent. */
-
-    bool shared; /* Another server has taken part. Until then the backlog holds no bytes. */
+    struct charter charter;
+    bool borrowed; /* Some other process drew the id. */
+    bool shared;   /* Another server has taken part. Until then the backlog holds no bytes. */
     struct backlog backlog;
 };
 
@@ -26,17 +23,22 @@ static inline uint64_t history_offset(const struct history *history) {
     return history->backlog.end;
 }
 
-/* Begins a history that nobody can resume from, as at start-up, when it must be zeroed. */
-void history_restart(struct history *history);
-void history_release(struct history *history);
-/* For data that came whole from a primary. */
-void history_adopt(struct history *history, struct history_id id, uint64_t offset);
-/* Goes on under a primary's id, or with NULL under a new one of our own. */
-void history_branch(struct history *history, const struct history_id *id);
+static inline uint64_t history_span(struct record record) {
+    return RECORD_HEADER_SIZE + record.size;
+}
 
-/* How far a batch moves the offset. */
-uint64_t history_span(struct slice batch);
-/* Without `keep`, or without memory (false), the backlog is left empty. */
-bool history_append(struct history *history, struct slice batch, bool keep);
+/* Begins a history of this family that nobody can resume from. At start-up it must be zeroed. */
+void history_restart(struct history *history, uint64_t family);
+/* For data that came whole from a primary, or from the data folder. */
+void history_adopt(struct history *history, const struct charter *charter, uint64_t offset);
+/* Goes on under a new id of this process's own. */
+void history_branch(struct history *history);
+void history_release(struct history *history);
+
+/* The offset always moves. Without `keep`, or without memory (false), the backlog is left empty. */
+bool history_append(struct history *history, struct record record, bool keep);
+
+/* Whether the data has passed through this place. */
+bool history_contains(const struct history *history, const struct history_id *id, uint64_t offset);
 /* Whether the backlog can bring a server that is at this place up to date. */
-bool history_reaches(const struct history *history, struct slice id, uint64_t offset);
+bool history_reaches(const struct history *history, const struct history_id *id, uint64_t offset);

@@ -1,30 +1,24 @@
-/* server/replication/state.h: struct replication, for the files of this folder only. */
+/* server/replication/state.h: struct replication, for the top files of this folder and for tests.
+ */
 #pragma once
 
+#include "server/replication/primary/tenure.h"
 #include "server/replication/replica/link.h"
-#include "server/replication/replication.h"
 
 struct replication {
     struct replication_needs server;
 
-    struct history history;
+    struct node node;
     struct feeds feeds;
-    struct list waits;
+    struct tenure tenure; /* Vacant while the link is in use. */
     struct link link;
+    struct list waits;
 
     struct journal_subscriber subscriber;
     uv_timer_t ticker;
-    unsigned open_handles;
 };
 
+/* A candidate counts as one. */
 static inline bool replication_is_primary(const struct replication *replication) {
     return replication->link.state == LINK_NONE;
 }
-
-/* Takes the role that the settings give now. */
-void replication_change_role(struct replication *replication);
-/* How many replicas count towards min-replicas-to-write. */
-size_t replication_healthy_replicas(const struct replication *replication);
-
-void replication_register_commands(struct replication *replication);
-void replication_register_info(struct replication *replication);

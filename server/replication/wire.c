@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-enum { LONGEST_LINE = 4096 };
+enum { LONGEST_LINE = 4096, LONGEST_BULK = 64 * 1024 };
 
 static struct slice take(struct slice *input, size_t size) {
     struct slice front = {input->data, size};
@@ -10,7 +10,7 @@ static struct slice take(struct slice *input, size_t size) {
     return front;
 }
 
-static bool take_prefix(struct slice *text, const char *prefix) {
+bool wire_take_prefix(struct slice *text, const char *prefix) {
     size_t size = strlen(prefix);
     if (text->len < size || memcmp(text->data, prefix, size) != 0) return false;
     take(text, size);
@@ -18,7 +18,7 @@ static bool take_prefix(struct slice *text, const char *prefix) {
 }
 
 static void skip_keepalives(struct slice *input) {
-    while (take_prefix(input, "\n")) continue;
+    while (wire_take_prefix(input, "\n")) continue;
 }
 
 /* A line is never empty. */
@@ -44,10 +44,17 @@ static enum wire_status read_string(struct slice *input, struct slice *out) {
     uint64_t size;
     enum wire_status status = read_line(input, &line);
     if (status != WIRE_DONE) return status;
-    if (!take_prefix(&line, "$") || !parse_number(line, LONGEST_LINE, &size)) return WIRE_BAD;
+    if (!wire_take_prefix(&line, "$") || !parse_number(line, LONGEST_BULK, &size)) return WIRE_BAD;
     if (input->len < size + 2) return WIRE_INCOMPLETE;
     *out = take(input, size);
-    return take_prefix(input, "\r\n") ? WIRE_DONE : WIRE_BAD;
+    return wire_take_prefix(input, "\r\n") ? WIRE_DONE : WIRE_BAD;
+}
+
+enum wire_status wire_read_bulk(struct slice *input, struct slice *out) {
+    struct slice rest = *input;
+    enum wire_status status = read_string(&rest, out);
+    if (status == WIRE_DONE) *input = rest;
+    return status;
 }
 
 enum wire_status wire_read_reply(struct slice *input, struct wire_reply *out) {
@@ -67,13 +74,14 @@ enum wire_status wire_read_reply(struct slice *input, struct wire_reply *out) {
 }
 
 bool wire_parse_sync(struct slice text, struct wire_sync *out) {
-    *out = (struct wire_sync){.full = take_prefix(&text, "FULLRESYNC ")};
-    if ((!out->full && !take_prefix(&text, "CONTINUE ")) || text.len < HISTORY_ID_DIGITS)
-        return false;
-    memcpy(out->id.text, take(&text, HISTORY_ID_DIGITS).data, HISTORY_ID_DIGITS);
-    if (strspn(out->id.text, "0123456789abcdef") != HISTORY_ID_DIGITS) return false;
-    if (!out->full) return text.len == 0;
-    return take_prefix(&text, " ") && parse_number(text, INT64_MAX / 2, &out->offset);
+    *out = (struct wire_sync){.full = wire_take_prefix(&text, "FULLRESYNC ")};
+    if (!out->full && !wire_take_prefix(&text, "CONTINUE ")) return false;
+    struct field_reader reader = {.rest = text};
+    out->id = fields_take_id(&reader);
+    if (!out->full) return fields_are_done(&reader);
+    out->offset = fields_take_number(&reader, FIELD_MOST / 2);
+    out->charter = reader.rest;
+    return !reader.failed;
 }
 
 static enum wire_status start_transfer(struct wire_transfer *transfer, struct slice *input) {
@@ -81,11 +89,11 @@ static enum wire_status start_transfer(struct wire_transfer *transfer, struct sl
     struct slice line;
     enum wire_status status = read_line(input, &line);
     if (status != WIRE_DONE) return status;
-    transfer->marked = take_prefix(&line, "$EOF:");
+    transfer->marked = wire_take_prefix(&line, "$EOF:");
     if (transfer->marked) {
         if (line.len != WIRE_MARK_SIZE) return WIRE_BAD;
         memcpy(transfer->mark, line.data, WIRE_MARK_SIZE);
-    } else if (!take_prefix(&line, "$") || !parse_number(line, INT64_MAX, &transfer->left)) {
+    } else if (!wire_take_prefix(&line, "$") || !parse_number(line, INT64_MAX, &transfer->left)) {
         return WIRE_BAD;
     }
     transfer->started = true;

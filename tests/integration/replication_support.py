@@ -1,6 +1,7 @@
 """What the replication tests share: a faulty network, a mixed load and a way to compare servers."""
 
 import contextlib
+import shutil
 import signal
 import socket
 import threading
@@ -147,10 +148,19 @@ def link_is_up(client):
     return status(client).get("master_link_status") == "up"
 
 
+def is_in_sync(replica):
+    return status(replica).get("replica_in_sync") == "1"
+
+
 def syncs(client):
     """How many full syncs a primary has served, and how many resumed ones."""
     stats = client.info("stats")
     return int(stats["sync_full"]), int(stats["sync_partial_ok"])
+
+
+def wipe(server):
+    shutil.rmtree(server.dir)
+    server.dir.mkdir()
 
 
 def refuses(client, *command):
@@ -168,6 +178,11 @@ class ReplicationTest(ServerTest):
         server, client = self.node("--replicaof", "127.0.0.1", upstream.port, *args)
         wait_until(lambda: link_is_up(client), "the first sync")
         wait_until(lambda: client.info("persistence")["aof_rewrite_in_progress"] == "0", "its save")
+        return server, client
+
+    def in_sync_replica_of(self, upstream, *args):
+        server, client = self.replica_of(upstream, *args)
+        wait_until(lambda: is_in_sync(client), "a lease")
         return server, client
 
     def relay(self, server):
@@ -189,6 +204,7 @@ class ReplicationTest(ServerTest):
             fields = status(client)
             return fields["master_replid"], fields["master_repl_offset"]
 
+        wait_until(lambda: status(primary).get("primary_state") != "candidate", "the primary")
         wait_until(lambda: link_is_up(replica) and place(replica) == place(primary), "the replica")
 
     def assert_same(self, primary, replica):

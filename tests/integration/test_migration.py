@@ -146,10 +146,40 @@ class Following(MigrationTest):
         client = self.follow()
         self.catch_up()
         self.source.feed(stream_of("SET before 1", "MULTI", "SET a 1", "BF.ADD b x"))
-        wait_until(lambda: client("EXISTS", "before"))
-        self.assertEqual(client("EXISTS", "a", "b"), 0)
+        wait_until(lambda: client.info("keyspace"))
+        self.assertIn("keys=1,", client.info("keyspace")["db0"])
         self.catch_up("EXEC")
         self.assertEqual(client("EXISTS", "a", "b"), 2)
+
+    def test_a_read_waits_for_all_that_the_source_has_written(self):
+        client = self.follow()
+        self.catch_up()
+        self.source.feed(stream_of("MULTI", "BF.ADD b x"))
+        self.assert_error("LOADING", client, "BF.EXISTS", "b", "x")
+        self.source.feed(stream_of("EXEC"))
+        self.assertEqual(client("BF.EXISTS", "b", "x"), 1)
+
+    def test_a_promotion_outlasts_a_restart_with_the_same_flags(self):
+        client = self.follow()
+        self.catch_up("BF.ADD b before")
+        client("REPLICAOF", "NO", "ONE")
+        client("BF.ADD", "b", "after")
+        self.server.kill()
+        client = self.connect(self.server.start())
+        self.assertEqual(client("BF.MEXISTS", "b", "before", "after"), [1, 1])
+        self.assertEqual((client("ROLE")[0], self.source.full_syncs), (b"master", 1))
+
+    def test_a_source_that_comes_back_empty_is_refused_until_forced(self):
+        client = self.follow()
+        self.catch_up("BF.ADD b x")
+        empty = self.own(MockRedis())
+        self.server.stop()
+        client = self.connect(self.server.start("--replicaof", "127.0.0.1", empty.port))
+        wait_until(lambda: "LESSHISTORY" in client.info()["master_link_error"], "the refusal")
+        self.assertIn("keys=1,", client.info("keyspace")["db0"])
+        client("REPLICAOF", "127.0.0.1", empty.port, "FORCE")
+        wait_until(lambda: client.info()["master_link_status"] == "up", "the sync")
+        self.assertEqual(client("DBSIZE"), 0)
 
     def test_keys_expire_only_on_the_sources_word(self):
         client = self.follow(

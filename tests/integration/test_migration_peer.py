@@ -61,7 +61,15 @@ class FromThePeer(ServerTest):
     def test_the_documented_cutover_repairs_a_change_of_the_sources_defaults(self):
         self.start_peer()
         self.theirs(
-            "ACL", "SETUSER", "mover", "on", ">secret", "+psync", "+replconf", "+config|get"
+            "ACL",
+            "SETUSER",
+            "mover",
+            "on",
+            ">secret",
+            "+info",
+            "+psync",
+            "+replconf",
+            "+config|get",
         )
         self.follow("--masteruser", "mover", "--masterauth", "secret")
         self.assert_same()
@@ -99,7 +107,9 @@ class FromThePeer(ServerTest):
 
     def test_a_user_without_config_get_needs_the_defaults_supplied(self):
         self.start_peer()
-        self.theirs("ACL", "SETUSER", "mover", "on", ">secret", "+psync", "+replconf", "+ping")
+        self.theirs(
+            "ACL", "SETUSER", "mover", "on", ">secret", "+info", "+psync", "+replconf", "+ping"
+        )
         self.writer("BF.ADD", "b", "x")
         self.follow("--masteruser", "mover", "--masterauth", "secret")
         cause = wait_until(lambda: self.ours.info("migration").get("migration_error"))

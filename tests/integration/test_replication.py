@@ -45,10 +45,7 @@ class Following(ReplicationTest):
         relay.hold()
         primary("BF.ADD", "w", "late")
         primary("BF.ADD", "long", "late")
-        held_at = time.monotonic()
-        while time.monotonic() < held_at + 0.6:
-            replica("BF.EXISTS", "w", "late")  # Moves its window past the primary's.
-            time.sleep(0.05)
+        time.sleep(0.6)
         relay.mend()
         self.catch_up(primary, replica)
         present = replica("BF.EXISTS", "w", "late")
@@ -113,7 +110,7 @@ class Following(ReplicationTest):
                 break
             relay.mend()
         wait_until(lambda: not primary("EXISTS", "gone"), "the key to expire")
-        self.assertEqual([replica("BF.EXISTS", key, "a") for key in ("kept", "gone")], [1, 1])
+        self.assertIn("keys=2,", replica.info("keyspace")["db0"])
         relay.mend()
         self.catch_up(primary, replica)
         self.assertEqual(replica("KEYS", "*"), [b"kept"])
@@ -144,7 +141,7 @@ class Following(ReplicationTest):
         middle("REPLICAOF", "NO", "ONE")
         middle.pipeline(mixed_writes(dice, 300))
         self.assert_same(middle, last)
-        self.assertEqual(syncs(middle), (2, 1))
+        self.assertEqual(syncs(middle)[0], 1)
 
     def test_bad_arguments(self):
         _, client = self.node()
@@ -153,7 +150,10 @@ class Following(ReplicationTest):
         for host in "", "a b", "a\r\nrole:master", "a\0", "a,port=1", "h" * 256:
             self.assert_error("Invalid master host", client, "REPLICAOF", host, 1)
             self.assert_error("Invalid ip-address", client, "REPLCONF", "ip-address", host)
-        self.assert_error("version 1 of replication, not '2'", client, "REPLCONF", "bloomery", 2)
+        self.assert_error("version 2 of replication, not '1'", client, "REPLCONF", "bloomery", 1)
+        self.assert_error("Invalid application", client, "REPLCONF", "application", "1 2 x")
+        self.assert_error("moved on", client, "REPLCONF", "tail", "x")
+        self.assert_error("syntax error", client, "REPLICAOF", "NO", "ONE", "PLEASE")
         self.assert_error("syntax error", client, "REPLCONF", "ack")
         self.assert_error("not an integer", client, "WAIT", "x", 0)
         self.assert_error("timeout is negative", client, "WAIT", 0, -1)
@@ -166,7 +166,8 @@ class Waiting(ReplicationTest):
     def setUp(self):
         self.server, self.primary = self.node()
         self.hop = self.relay(self.server)
-        self.follower, self.replica = self.replica_of(self.hop)
+        # Only a distant replica can lag behind the replies.
+        self.follower, self.replica = self.replica_of(self.hop, "--replica-distant", "yes")
         self.primary("BF.ADD", "k", "first")
         self.assertEqual(self.primary("WAIT", 1, 0), 1)
 
@@ -195,6 +196,7 @@ class Waiting(ReplicationTest):
         self.server.kill()
         self.follower.kill()
         replica = self.connect(self.follower.start())
+        replica("REPLICAOF", "NO", "ONE")
         self.assertEqual(replica("CF.MEXISTS", "c", *items), [1] * len(items))
 
     def test_it_never_confirms_a_write_that_a_full_sync_discarded(self):

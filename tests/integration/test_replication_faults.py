@@ -1,11 +1,9 @@
-"""Broken links, failed syncs, restarts and promotions. None may end in a wrong "absent"."""
+"""Broken links and failed syncs. None may end in a wrong "absent"."""
 
 import random
 import select
-import shutil
-import socket
 
-from harness import DATA, PATIENCE, Client, wait_until
+from harness import wait_until
 from replication_support import (
     ReplicationTest,
     contents,
@@ -13,6 +11,7 @@ from replication_support import (
     mixed_writes,
     status,
     syncs,
+    wipe,
 )
 from storage_support import limit_file_size
 
@@ -41,9 +40,7 @@ class Breaks(ReplicationTest):
         relay.sever()
         wait_until(lambda: not link_is_up(replica), "the break")
         self.assertEqual(standing(replica), ("current", 100))
-        self.assertEqual(replica("GET", "k"), BLOCK)
-        replica("CONFIG", "SET", "replica-serve-stale-data", "no")
-        self.assert_error("MASTERDOWN", replica, "GET", "k")
+        self.assert_error("LOADING", replica, "GET", "k")
         for n in range(8):
             primary("SET", n, BLOCK)
         self.assertLess(int(status(primary)["repl_backlog_histlen"]), (1 << 20) + len(BLOCK))
@@ -51,11 +48,12 @@ class Breaks(ReplicationTest):
         self.assert_same(primary, replica)
         self.assertEqual(syncs(primary)[0], 2)
 
-    def test_restarts_of_the_primary_do_not_make_a_replica_wait_ever_longer(self):
+    def test_new_primaries_do_not_make_a_replica_wait_ever_longer(self):
         server, _ = self.node()
         _, replica = self.replica_of(server)
         for _ in range(9):  # Enough to reach the longest rest, which outlasts the test's patience.
             server.kill()
+            wipe(server)
             self.catch_up(self.connect(server.start()), replica)
 
     def test_a_damaged_stream_is_fetched_again(self):
@@ -70,13 +68,13 @@ class Breaks(ReplicationTest):
         self.assertEqual(syncs(primary)[0], 1)
 
     def test_silence_breaks_a_link_at_both_ends(self):
-        server, primary = self.node("--repl-timeout", 1, "--repl-ping-replica-period", 1)
+        server, primary = self.node("--repl-timeout", 1)
         relay = self.relay(server)
         unheard, _ = self.replica_of(server)
         deafened, replica = self.replica_of(relay, "--repl-timeout", 1)
         passed, offset = relay.passed, status(primary)["master_repl_offset"]
         with self.paused(unheard):
-            wait_until(lambda: relay.passed != passed, "a ping")
+            wait_until(lambda: relay.passed != passed, "a beat")
             relay.hold()
             primary("CONFIG", "SET", "repl-timeout", 2)
             wait_until(lambda: "silent for repl-timeout" in deafened.log(), "the replica")
@@ -84,6 +82,16 @@ class Breaks(ReplicationTest):
         relay.mend()
         self.catch_up(primary, replica)
         self.assertEqual(status(primary)["master_repl_offset"], offset)
+
+    def test_one_write_may_be_larger_than_every_limit(self):
+        server, primary = self.node("--repl-backlog-size", "64kb")
+        primary("CONFIG", "SET", "client-output-buffer-limit", "replica 1mb 256kb 60")
+        _, replica = self.in_sync_replica_of(server)
+        primary("SET", "k", BLOCK * 48)
+        self.assert_same(primary, replica)
+        primary.pipeline([("MULTI",), ("SET", "in one batch", BLOCK * 48), ("EXEC",)])
+        self.assert_same(primary, replica)
+        self.assertEqual(syncs(primary), (1, 0))
 
     def assert_slow_replica_is_dropped(self, limit):
         server, primary = self.node("--repl-backlog-size", "64kb", "--appendonly", "no")
@@ -138,8 +146,10 @@ class IncompleteCopies(ReplicationTest):
         relay.sever()
         follower.kill()
         replica = self.connect(follower.start())
-        self.assertEqual(replica("BF.EXISTS", "k", "a"), 1)
         self.assertEqual(standing(replica), ("dated", 0))
+        self.assert_error("LOADING", replica, "BF.EXISTS", "k", "a")
+        replica("REPLICAOF", "NO", "ONE")
+        self.assertEqual(replica("BF.EXISTS", "k", "a"), 1)
 
     def test_nothing_rests_on_a_copy_that_is_not_stored_yet(self):
         server, primary = self.node()
@@ -188,11 +198,12 @@ class IncompleteCopies(ReplicationTest):
         relay.damage_at = len(BLOCK) // 2
         replica("REPLICAOF", "127.0.0.1", relay.port)
         self.await_link_error(replica, "snapshot is damaged")
-        self.assertEqual((contents(replica), standing(replica)), (earlier, ("dated", 0)))
+        self.assertEqual(standing(replica), ("dated", 0))
         relay.sever()
         old.kill()
         follower.kill()
         replica = self.connect(follower.start())
+        replica("REPLICAOF", "NO", "ONE")
         self.assertEqual(contents(replica), earlier)
 
     def test_a_servers_own_data_is_no_copy_but_is_kept(self):
@@ -213,6 +224,19 @@ class IncompleteCopies(ReplicationTest):
         self.await_link_error(replica, "does not fit in maxmemory")
         self.assertEqual(standing(replica), ("none", 0))
 
+    def test_a_copy_that_fits_only_once_takes_the_place_of_the_earlier_one(self):
+        server, primary = self.node("--maxmemory", "128mb", "--repl-backlog-size", "64kb")
+        primary("BF.RESERVE", "f", 0.001, 62_000_000)
+        relay = self.relay(server)
+        follower, replica = self.replica_of(relay, "--maxmemory", "128mb")
+        relay.sever()
+        primary.pipeline([("SET", "k", BLOCK), ("BF.ADD", "f", "missed")])
+        relay.mend()
+        self.catch_up(primary, replica)
+        self.assertEqual(replica("BF.EXISTS", "f", "missed"), 1)
+        self.assertEqual(syncs(primary), (2, 0))
+        self.assertIn("Both copies do not fit", follower.log())
+
     def test_a_change_that_cannot_be_applied_ends_the_answers(self):
         server, primary = self.node("--databases", 32)
         _, replica = self.replica_of(server)
@@ -222,80 +246,3 @@ class IncompleteCopies(ReplicationTest):
         self.assertEqual(standing(replica), ("none", 0))
         primary("FLUSHDB")
         self.assert_same(primary, replica)
-
-
-class Histories(ReplicationTest):
-    def test_a_promotion_resumes_only_those_that_are_not_ahead(self):
-        dice = random.Random(7)
-        server, primary = self.node()
-        early, late = self.relay(server), self.relay(server)
-        _, behind = self.replica_of(early)
-        promoted, heir = self.replica_of(late)
-        _, ahead = self.replica_of(server)
-        for relay, replica in (early, behind), (late, heir):
-            primary.pipeline(mixed_writes(dice, 200))
-            self.catch_up(primary, replica)
-            relay.sever()
-        primary("BF.ADD", "theirs", "a")
-        self.catch_up(primary, ahead)
-
-        heir("REPLICAOF", "NO", "ONE")
-        heir.pipeline(mixed_writes(dice, 200))
-        for client, expected in (behind, (0, 1)), (ahead, (1, 1)), (primary, (2, 1)):
-            client("REPLICAOF", "127.0.0.1", promoted.port)
-            self.assert_same(heir, client)
-            self.assertEqual(syncs(heir), expected)
-
-    def test_a_planned_switch_loses_nothing_and_copies_nothing(self):
-        dice = random.Random(8)
-        nodes = [self.node()]
-        nodes.append(self.replica_of(nodes[0][0]))
-        for turn in range(4):
-            (_, primary), (heir_server, heir) = nodes[turn % 2], nodes[1 - turn % 2]
-            primary.pipeline(mixed_writes(dice, 200))
-            primary("CONFIG", "SET", "min-replicas-to-write", 99)
-            self.catch_up(primary, heir)
-            expected = contents(primary)
-            heir("REPLICAOF", "NO", "ONE")
-            primary("REPLICAOF", "127.0.0.1", heir_server.port)
-            primary("CONFIG", "SET", "min-replicas-to-write", 0)
-            self.assert_same(heir, primary)
-            self.assertEqual(contents(heir), expected)
-        self.assertEqual([syncs(client) for _, client in nodes], [(1, 2), (0, 2)])
-
-    def test_a_primary_that_lost_its_logs_end_does_not_resume(self):
-        server, primary = self.node()
-        relay = self.relay(server)
-        _, replica = self.replica_of(relay)
-        primary("SAVE")
-        server.kill()
-        synced = shutil.copytree(server.dir, server.home / "synced")
-
-        # The same offset is reached twice, with different items.
-        offsets = []
-        for item in "lost", "kept":
-            shutil.rmtree(server.dir)
-            shutil.copytree(synced, server.dir)
-            primary = self.connect(server.start())
-            primary("BF.ADD", "k", item)
-            offsets.append(status(primary)["master_repl_offset"])
-            relay.mend()
-            self.assert_same(primary, replica)
-            self.assertEqual(syncs(primary), (1, 0))
-            relay.sever()
-            server.kill()
-        self.assertEqual(offsets[0], offsets[1])
-        self.assertEqual(replica("BF.MEXISTS", "k", "lost", "kept"), [0, 1])
-
-    def test_a_recorded_primary_of_version_1_can_be_followed(self):
-        listener = self.own(socket.create_server(("127.0.0.1", 0)))
-        listener.settimeout(PATIENCE)
-        _, replica = self.node("--replicaof", "127.0.0.1", listener.getsockname()[1])
-        link = self.own(Client(sock=listener.accept()[0]))
-        self.assertEqual(link.read(), [b"REPLCONF", b"bloomery", b"1"])
-        link.sock.sendall((DATA / "replication" / "version1.stream").read_bytes())
-        wait_until(lambda: link_is_up(replica) and replica("EXISTS", "done"), "the stream")
-        for family in "BF", "CF", "CBF":
-            found = replica(f"{family}.MEXISTS", family, "saved", "streamed", "never")
-            self.assertEqual(found, [1, 1, 0])
-        self.assertEqual(replica("HGET", "hash", "field"), b"value")

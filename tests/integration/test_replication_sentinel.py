@@ -45,11 +45,14 @@ class Failover(ReplicationTest):
             f"sentinel monitor {NAME} 127.0.0.1 {old.port} 1",
             f"sentinel down-after-milliseconds {NAME} 2000",
             f"sentinel failover-timeout {NAME} 10000",
+            f"sentinel parallel-syncs {NAME} 3",
         )
         sentinel = self.connect(self.own(watcher).start())
         # Only to save waiting. Before version 7 this is refused.
         sentinel.pipeline([("SENTINEL", "DEBUG", "INFO-PERIOD", 500, "PUBLISH-PERIOD", 200)])
         wait_until(lambda: len(sentinel("SENTINEL", "REPLICAS", NAME)) == 3, "the discovery")
+
+        wait_until(lambda: status(primary)["quorum_replicas"] == "3", "the seats")
 
         # The first choice by priority lacks this database, so it loses its copy for good.
         primary.pipeline([("SELECT", 20), ("SET", "k", 1), ("SELECT", 0)])
@@ -67,6 +70,7 @@ class Failover(ReplicationTest):
         self.assertEqual(named_port(), promoted.port, watcher.log())
         self.assertRaises(ConnectionError, heir, "PING")
         heir = self.connect(promoted)
+        wait_until(lambda: status(heir)["primary_state"] == "serving", "a quorum")
         self.assertEqual(heir("BF.MEXISTS", "k", *items), [1] * len(items))
         self.assertNotIn(follow, promoted.conf.read_text())
         heir("BF.ADD", "k", "afterwards")

@@ -16,7 +16,7 @@ class Transfers(ReplicationTest):
             replica("REPLICAOF", "127.0.0.1", server.port)
         for lines in range(4):
             with Client(server.port) as quitter:
-                quitter("REPLCONF", "bloomery", 1)
+                quitter("REPLCONF", "bloomery", 2)
                 quitter.send("PSYNC", "?", -1)
                 primary.pipeline(mixed_writes(dice, 50))
                 for _ in range(lines):

@@ -43,25 +43,24 @@ static void a_branch_answers_to_its_parent_only_up_to_the_fork(void **state) {
     (void)state;
     struct history history = {0};
     struct history_id primary = {"0123456789012345678901234567890123456789"};
-    history_restart(&history);
-    history_adopt(&history, primary, BASE);
-    assert_true(history_append(&history, SLICE("theirs"), true));
+    history_adopt(&history, &(struct charter){.id = primary}, BASE);
+    assert_true(history_append(&history, (struct record){1, "theirs", strlen("theirs")}, true));
     uint64_t fork = history_offset(&history);
-    history_branch(&history, NULL);
-    assert_true(history_append(&history, SLICE("ours"), true));
+    history_branch(&history);
+    assert_true(history_append(&history, (struct record){1, "ours", strlen("ours")}, true));
     uint64_t end = history_offset(&history);
-    struct history_id own = history.id;
+    struct history_id own = history.charter.id;
 
-    assert_false(history_reaches(&history, slice_of(primary.text), BASE - 1));
-    assert_true(history_reaches(&history, slice_of(primary.text), BASE));
-    assert_true(history_reaches(&history, slice_of(primary.text), fork));
-    assert_false(history_reaches(&history, slice_of(primary.text), end));
-    assert_true(history_reaches(&history, slice_of(own.text), end));
-    assert_false(history_reaches(&history, slice_of(own.text), end + 1));
+    assert_false(history_reaches(&history, &primary, BASE - 1));
+    assert_true(history_reaches(&history, &primary, BASE));
+    assert_true(history_reaches(&history, &primary, fork));
+    assert_false(history_reaches(&history, &primary, end));
+    assert_true(history_reaches(&history, &own, end));
+    assert_false(history_reaches(&history, &own, end + 1));
 
-    history_restart(&history);
-    assert_false(history_reaches(&history, slice_of(own.text), history_offset(&history)));
-    assert_false(history_reaches(&history, slice_of(history.parent.text), end));
+    history_restart(&history, 1);
+    assert_false(history_reaches(&history, &own, history_offset(&history)));
+    assert_false(history_reaches(&history, &primary, fork));
     history_release(&history);
 }
 

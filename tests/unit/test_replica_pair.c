@@ -6,6 +6,8 @@
 
 #include "server/base/clock.h"
 #include "server/base/memory.h"
+#include "server/replication/replica/follower.h"
+#include "server/replication/replication.h"
 #include "server/replication/state.h"
 #include "tests/unit/filters/support/unit.h"
 #include "tests/unit/support/storage_rig.h"
@@ -53,7 +55,7 @@ static void dial_close(struct dial *dial) {
 
 static void dial_send(struct dial *dial, struct slice bytes) {
     struct request_batch batch = {.arguments = EMPTY_BUFFER, .unquoted = EMPTY_BUFFER};
-    request_parse(&batch, &(struct request_progress){0}, bytes, &(struct request_limits){16, 64},
+    request_parse(&batch, &(struct request_progress){0}, bytes, &(struct request_limits){16, 1024},
                   1);
     if (batch.count == 0) session_kill(&dial->session);
     if (!(dial->session.flags & SESSION_KILLED))
@@ -84,7 +86,7 @@ static void turn(void) {
     rig_turn(&pair.replica, false);
     link->retry_ms = 0;
     if (link->state == LINK_STREAMING) link->spoke_ms = 0;
-    link_tick(link);
+    follower_tick(link);
     if (!dial->events) return;
     if (!dial->connected) {
         dial->connected = true;
@@ -99,14 +101,15 @@ static void turn(void) {
 }
 
 static bool is_applied(void) {
-    const struct history *ours = &pair.follower->history, *theirs = &pair.feeder->history;
+    const struct history *ours = &pair.follower->node.history, *theirs = &pair.feeder->node.history;
     return pair.follower->link.state == LINK_STREAMING &&
-           strcmp(ours->id.text, theirs->id.text) == 0 &&
+           history_id_equals(&ours->charter.id, &theirs->charter.id) &&
            history_offset(ours) == history_offset(theirs);
 }
 
 static bool is_confirmed(void) {
-    return feeds_count(&pair.feeder->feeds, history_offset(&pair.feeder->history), UINT64_MAX) == 1;
+    return feeds_count(&pair.feeder->feeds, history_offset(&pair.feeder->node.history),
+                       UINT64_MAX) == 1;
 }
 
 static void turn_until(bool (*condition)(void)) {

@@ -3,24 +3,68 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "persistence/record.h"
+#include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
 #include "server/replication/primary/snapshot_source.h"
+#include "server/replication/timing.h"
 
 enum {
-    SECOND_MS = 1000,
     /* A connection is given this much at a time; the rest waits in the backlog or the file. */
     OUTPUT_WINDOW = 512 * 1024,
     BACKLOG_SHARE_OF_MEMORY = 8,
 };
 
 static uint64_t now_ms(const struct feed *feed) {
-    return uv_now(feed->feeds->loop);
+    return uv_now(feed->feeds->node->server->loop);
+}
+
+static const struct settings *settings_of(const struct feeds *feeds) {
+    return feeds->node->server->settings;
+}
+
+void feeds_init(struct feeds *feeds, struct node *node, void (*changed)(struct feeds *feeds)) {
+    *feeds = (struct feeds){.node = node, .changed = changed, .limit = UINT64_MAX};
+    list_init(&feeds->all);
+}
+
+static uint64_t wait_for_holder(const struct member *member, uint64_t limit, int64_t now_us) {
+    return member_is_in_sync(member, now_us) && member->confirmed < limit ? member->confirmed
+                                                                          : limit;
+}
+
+void feeds_limit_writes(struct feeds *feeds, uint64_t offset) {
+    int64_t now_us = clock_boot_us();
+    feeds->limit = offset;
+    offset = wait_for_holder(&feeds->departed, offset, now_us);
+    LIST_FOR_EACH(link, &feeds->all)
+        offset = wait_for_holder(&FEED_OF(link)->member, offset, now_us);
+    if (offset != UINT64_MAX) offset = marks_journal_within(&feeds->node->marks, offset);
+    journal_set_replicated(feeds->node->server->journal, offset);
+}
+
+/* A broken connection does not end a lease, since its holder may not know of the break. */
+static void keep_lease(struct feeds *feeds, const struct member *member) {
+    struct member *departed = &feeds->departed;
+    int64_t now_us = clock_boot_us();
+    if (!member_is_in_sync(member, now_us)) return;
+    departed->confirmed = wait_for_holder(departed, member->confirmed, now_us);
+    if (member->lease_until_us > departed->lease_until_us)
+        departed->lease_until_us = member->lease_until_us;
+}
+
+int64_t feeds_forget_leases(struct feeds *feeds) {
+    LIST_FOR_EACH(link, &feeds->all) {
+        keep_lease(feeds, &FEED_OF(link)->member);
+        FEED_OF(link)->member.lease_until_us = 0;
+    }
+    int64_t until_us = feeds->departed.lease_until_us;
+    feeds->departed.lease_until_us = 0;
+    return until_us;
 }
 
 static const struct output_limit *output_limit(const struct feed *feed) {
-    return &feed->feeds->settings->client_output_buffer_limit[CLIENT_REPLICA];
+    return &settings_of(feed->feeds)->client_output_buffer_limit[CLIENT_REPLICA];
 }
 
 static void destroy(struct feed *feed) {
@@ -30,6 +74,8 @@ static void destroy(struct feed *feed) {
     list_remove(&feed->observer.link);
     storage_cancel_request(&feed->request);
     snapshot_source_close(feed->snapshot);
+    record_reader_release(&feed->tail);
+    keep_lease(feeds, &feed->member);
     memory_free(feed);
     if (listed) feeds->changed(feeds);
 }
@@ -38,7 +84,7 @@ static void tell(const struct feed *feed, enum log_level level, const char *what
     log_write(level, "Replica %s:%" PRId64 " %s%s.", feed->host, feed->port, what, why);
 }
 
-static void drop(struct feed *feed, const char *why) {
+void feed_drop(struct feed *feed, const char *why) {
     tell(feed, LOG_WARNING, "is dropped: ", why);
     session_kill(feed->session);
     destroy(feed);
@@ -79,12 +125,67 @@ static void send_snapshot(struct feed *feed) {
     tell(feed, LOG_NOTICE, "has been sent the snapshot", "");
 }
 
+static struct assurance assurance_for(const struct feed *feed, int64_t now_us) {
+    const struct node *node = feed->feeds->node;
+    struct assurance assurance = {.beat = {.source = node->self.name,
+                                           .required = node_required_offset(node),
+                                           .acknowledged = node_acknowledged_offset(node)},
+                                  .fresh_until_us = node->freshness.until_us,
+                                  .offers_lease = node->self.role == ROLE_PRIMARY &&
+                                                  !feed->applicant.says.is_distant};
+    if (node->self.role == ROLE_REPLICA) return assurance;
+    if (charter_is_watched(&node->history.charter)) {
+        assurance.beat.promise_us = PROMISE_US;
+        assurance.beat.stamp_us = now_us;
+    } else if (feed->link.next != feed->link.previous ||
+               member_is_in_sync(&feed->feeds->departed, now_us)) {
+        /* If an operator promotes this replica, it must wait for its siblings' leases to end. */
+        assurance.beat.promise_us = HANDOVER_US;
+    }
+    return assurance;
+}
+
+static void send_beat_if_due(struct feed *feed) {
+    struct feeds *feeds = feed->feeds;
+    int64_t now_us = clock_boot_us();
+    if (!member_is_due_a_beat(&feed->member, feeds->node->freshness.until_us, now_us) ||
+        unsent(feed) > OUTPUT_WINDOW)
+        return;
+    struct assurance assurance = assurance_for(feed, now_us);
+    struct beat beat = member_beat(&feed->member, &assurance, now_us);
+    feeds_limit_writes(feeds, feeds->limit);
+
+    struct fields text = beat_write(&beat);
+    uint8_t header[RECORD_HEADER_SIZE];
+    record_header_write(header, (struct record){STREAM_BEAT, text.text, text.size}, STREAM_SALT,
+                        feed->sent);
+    send_bytes(feed, (struct slice){(const char *)header, sizeof header});
+    send_bytes(feed, fields_slice(&text));
+}
+
+/* True if it has reached the boundary. */
+static bool send_records(struct feed *feed) {
+    while (feed->sent < feed->boundary) {
+        struct slice bytes = backlog_read(&feed->feeds->node->history.backlog, feed->sent);
+        if (bytes.len > feed->boundary - feed->sent) bytes.len = feed->boundary - feed->sent;
+        size_t size = send_some(feed, bytes);
+        if (size == 0) return false;
+        feed->sent += size;
+    }
+    return true;
+}
+
 static void pump(struct feed *feed) {
     if (feed->state == FEED_SENDING_SNAPSHOT) send_snapshot(feed);
-    if (feed->state != FEED_STREAMING) return;
-    const struct backlog *backlog = &feed->feeds->history->backlog;
-    for (size_t size; (size = send_some(feed, backlog_read(backlog, feed->sent))) > 0;)
-        feed->sent += size;
+    if (feed->state != FEED_STREAMING || !send_records(feed)) return;
+    send_beat_if_due(feed);
+    uint64_t stored = node_stored_offset(feed->feeds->node);
+    if (stored > feed->boundary) feed->boundary = stored;
+    send_records(feed);
+}
+
+void feeds_pump(struct feeds *feeds) {
+    LIST_FOR_EACH(link, &feeds->all) pump(FEED_OF(link));
 }
 
 static void on_drained(struct session_observer *observer) {
@@ -100,19 +201,21 @@ static void on_closed(struct session_observer *observer) {
 static void on_cut(struct snapshot_request *request, uint64_t journal_offset) {
     (void)journal_offset;
     struct feed *feed = CONTAINER_OF(request, struct feed, request);
-    const struct history *history = feed->feeds->history;
+    const struct history *history = &feed->feeds->node->history;
+    struct fields charter = {0};
+    charter_write(&history->charter, &charter);
     feed->state = FEED_AWAITING_SNAPSHOT;
-    feed->sent = history_offset(history);
+    feed->sent = feed->boundary = history_offset(history);
     feed->within_soft_ms = now_ms(feed);
-    buffer_printf(&feed->session->reply.out, "+FULLRESYNC %s %" PRIu64 "\r\n", history->id.text,
-                  feed->sent);
+    buffer_printf(&feed->session->reply.out, "+FULLRESYNC %s %" PRIu64 " %s\r\n",
+                  history->charter.id.text, feed->sent, charter.text);
     session_wake(feed->session);
 }
 
 static void drop_for_snapshot(struct feed *feed, int status) {
     char why[128];
     snprintf(why, sizeof why, "its snapshot failed: %s", strerror(status));
-    drop(feed, why);
+    feed_drop(feed, why);
 }
 
 static void on_piece(void *context) {
@@ -125,9 +228,10 @@ static void on_piece(void *context) {
 
 static void on_snapshot(struct snapshot_request *request, int status) {
     struct feed *feed = CONTAINER_OF(request, struct feed, request);
-    struct feeds *feeds = feed->feeds;
+    const struct replication_needs *server = feed->feeds->node->server;
     if (status == 0)
-        status = snapshot_source_open(feeds->loop, feeds->storage, on_piece, feed, &feed->snapshot);
+        status =
+            snapshot_source_open(server->loop, server->storage, on_piece, feed, &feed->snapshot);
     if (status != 0) {
         drop_for_snapshot(feed, status);
         return;
@@ -151,6 +255,7 @@ struct feed *feed_open(struct feeds *feeds, struct session *session) {
     if (feed || !(feed = memory_allocate(sizeof *feed))) return feed;
     *feed = (struct feed){.feeds = feeds,
                           .session = session,
+                          .tail = {.resize = memory_resize, .salt = STREAM_SALT},
                           .observer = {.closed = on_closed, .drained = on_drained},
                           .request = {.cut = on_cut, .done = on_snapshot}};
     list_init(&feed->link);
@@ -163,32 +268,64 @@ struct feed *feed_open(struct feeds *feeds, struct session *session) {
     return feed;
 }
 
-void feed_start(struct feed *feed, struct slice id, uint64_t offset) {
+void feed_start(struct feed *feed) {
     struct feeds *feeds = feed->feeds;
+    struct history *history = &feeds->node->history;
+    const struct applicant *applicant = &feed->applicant;
     feed->session->flags |= SESSION_REPLICA;
     feed->heard_ms = feed->written_ms = feed->within_soft_ms = now_ms(feed);
+    feed->member.pace = (struct pace){history_offset(history), clock_boot_us(), false};
+    record_reader_release(&feed->tail);
     list_append(&feeds->all, &feed->link);
-    feeds->history->shared = true;
-    if (history_reaches(feeds->history, id, offset)) {
+    if (!history->shared) {
+        history->shared = true;
+        node_store(feeds->node);
+    }
+    if (history_reaches(history, &applicant->id, applicant->offset)) {
         feeds->resumed_syncs++;
         feed->state = FEED_STREAMING;
-        feed->sent = offset;
+        feed->sent = feed->boundary = applicant->offset;
         tell(feed, LOG_NOTICE, "resumes from the backlog", "");
-        buffer_printf(&feed->session->reply.out, "+CONTINUE %s\r\n", feeds->history->id.text);
+        buffer_printf(&feed->session->reply.out, "+CONTINUE %s\r\n", history->charter.id.text);
         pump(feed);
         return;
     }
     feeds->full_syncs++;
-    feeds->refused_resumptions += !slice_is(id, "?");
+    feeds->refused_resumptions += applicant->id.text[0] != '\0';
     feed->state = FEED_AWAITING_CUT;
     tell(feed, LOG_NOTICE, "needs a full sync", "");
-    storage_request_snapshot(feeds->storage, &feed->request);
+    storage_request_snapshot(feeds->node->server->storage, &feed->request);
+}
+
+static void update_pace(struct feed *feed) {
+    pace_update(&feed->member.pace, feed->member.confirmed, node_stored_offset(feed->feeds->node),
+                clock_boot_us());
 }
 
 void feed_confirm(struct feed *feed, uint64_t offset) {
     if (feed->state != FEED_STREAMING || offset > feed->sent) return;
     feed->heard_ms = now_ms(feed);
-    feed->confirmed = offset;
+    feed->member.confirmed = offset;
+    update_pace(feed);
+    feed->feeds->changed(feed->feeds);
+}
+
+void feed_ask(struct feed *feed) {
+    if (feed->state != FEED_STREAMING) return;
+    feed->heard_ms = now_ms(feed);
+    feed->member.asked_us = clock_boot_us();
+    update_pace(feed);
+    freshness_want(&feed->feeds->node->freshness, feed->member.asked_us);
+    pump(feed);
+}
+
+void feed_echo(struct feed *feed, int64_t stamp_us) {
+    member_take_echo(&feed->member, stamp_us);
+    feed->feeds->changed(feed->feeds);
+}
+
+void feed_leave(struct feed *feed) {
+    feed->member.lease_until_us = feed->member.asked_us = 0;
     feed->feeds->changed(feed->feeds);
 }
 
@@ -196,10 +333,30 @@ static bool holds_backlog(const struct feed *feed) {
     return feed->state > FEED_AWAITING_CUT;
 }
 
+/* One write may be larger than any limit, and says nothing about the replica's speed. So the
+ * largest is not counted while the replica is still taking bytes. */
+static uint64_t lag_of(const struct feed *feed, uint64_t offset) {
+    const struct feeds *feeds = feed->feeds;
+    uint64_t lag = offset - feed->sent;
+    if (feed->sent >= feeds->largest.end || now_ms(feed) - feed->written_ms > SILENCE_US / 1000)
+        return lag;
+    uint64_t left = feeds->largest.end - feed->sent;
+    return lag - (left < feeds->largest.span ? left : feeds->largest.span);
+}
+
+static void note_if_largest(struct feeds *feeds, uint64_t end, uint64_t span) {
+    bool is_awaited = false;
+    LIST_FOR_EACH(link, &feeds->all)
+        is_awaited |= holds_backlog(FEED_OF(link)) && FEED_OF(link)->sent < feeds->largest.end;
+    if (is_awaited && span < feeds->largest.span) return;
+    feeds->largest.end = end;
+    feeds->largest.span = span;
+}
+
 /* What the backlog would hold anyway costs nothing, so no limit is lower than its size. */
 static bool is_too_slow(struct feed *feed, uint64_t offset) {
     const struct output_limit *limit = output_limit(feed);
-    uint64_t lag = offset - feed->sent;
+    uint64_t lag = lag_of(feed, offset);
     bool costly = lag > feeds_backlog_size(feed->feeds);
     if (!costly || limit->soft == 0 || lag <= (uint64_t)limit->soft)
         feed->within_soft_ms = now_ms(feed);
@@ -216,7 +373,7 @@ static bool drop_slow(struct feeds *feeds, uint64_t offset) {
         if (!holds_backlog(feed)) continue;
         if (is_too_slow(feed, offset)) {
             feeds->slow_drops++;
-            drop(feed, "it lags by more than client-output-buffer-limit or the memory allows");
+            feed_drop(feed, "it lags by more than client-output-buffer-limit or the memory allows");
         } else {
             needed = true;
         }
@@ -225,51 +382,54 @@ static bool drop_slow(struct feeds *feeds, uint64_t offset) {
 }
 
 static void trim_backlog(struct feeds *feeds) {
-    uint64_t end = history_offset(feeds->history), size = feeds_backlog_size(feeds);
+    uint64_t end = history_offset(&feeds->node->history), size = feeds_backlog_size(feeds);
     uint64_t oldest = end > size ? end - size : 0;
     LIST_FOR_EACH(link, &feeds->all) {
         const struct feed *feed = FEED_OF(link);
         if (holds_backlog(feed) && feed->sent < oldest) oldest = feed->sent;
     }
-    backlog_trim(&feeds->history->backlog, oldest);
+    backlog_trim(&feeds->node->history.backlog, oldest);
 }
 
-void feeds_publish(struct feeds *feeds, struct slice batch) {
-    struct history *history = feeds->history;
-    uint64_t span = history_span(batch);
-    bool keep = drop_slow(feeds, history_offset(history) + span) ||
-                (history->shared && span <= feeds_backlog_size(feeds));
-    if (!history_append(history, batch, keep)) feeds_drop_all(feeds, "out of memory");
-    LIST_FOR_EACH(link, &feeds->all) pump(FEED_OF(link));
+void feeds_append(struct feeds *feeds, struct record record) {
+    struct history *history = &feeds->node->history;
+    uint64_t span = history_span(record), end = history_offset(history) + span;
+    note_if_largest(feeds, end, span);
+    bool keep = drop_slow(feeds, end) || (history->shared && span <= feeds_backlog_size(feeds));
+    if (!history_append(history, record, keep)) feeds_drop_all(feeds, "out of memory");
     trim_backlog(feeds);
 }
 
+void feeds_publish_charter(struct feeds *feeds) {
+    struct fields text = {0};
+    charter_write(&feeds->node->history.charter, &text);
+    feeds_append(feeds, (struct record){STREAM_CHARTER, text.text, text.size});
+    node_store(feeds->node);
+    feeds_pump(feeds);
+}
+
 void feeds_drop_all(struct feeds *feeds, const char *why) {
-    LIST_FOR_EACH(link, &feeds->all) drop(FEED_OF(link), why);
+    LIST_FOR_EACH(link, &feeds->all) feed_drop(FEED_OF(link), why);
 }
 
 static void keep_alive(struct feed *feed) {
-    uint64_t quiet_seconds = (now_ms(feed) - feed->written_ms) / SECOND_MS;
-    if (unsent(feed) > 0 || quiet_seconds == 0) return;
-    if (feed->state < FEED_SENDING_SNAPSHOT) {
+    if (feed->state == FEED_STREAMING) {
+        update_pace(feed);
+        pump(feed);
+    } else if (feed->state < FEED_SENDING_SNAPSHOT && unsent(feed) == 0 &&
+               now_ms(feed) - feed->written_ms >= SECOND_MS) {
         send_bytes(feed, SLICE("\n"));
-    } else if (feed->state == FEED_STREAMING &&
-               feed->sent == history_offset(feed->feeds->history) &&
-               quiet_seconds >= (uint64_t)feed->feeds->settings->repl_ping_replica_period) {
-        uint8_t ping[RECORD_HEADER_SIZE];
-        record_header_write(ping, (struct record){STREAM_PING, "", 0}, STREAM_SALT, feed->sent);
-        send_bytes(feed, (struct slice){(const char *)ping, sizeof ping});
     }
 }
 
 void feeds_tick(struct feeds *feeds) {
-    drop_slow(feeds, history_offset(feeds->history));
+    drop_slow(feeds, history_offset(&feeds->node->history));
     LIST_FOR_EACH(link, &feeds->all) {
         struct feed *feed = FEED_OF(link);
         uint64_t silent_seconds = (now_ms(feed) - feed->heard_ms) / SECOND_MS;
         if (feed->state >= FEED_SENDING_SNAPSHOT &&
-            silent_seconds > (uint64_t)feeds->settings->repl_timeout)
-            drop(feed, "it has been silent for repl-timeout");
+            silent_seconds > (uint64_t)settings_of(feeds)->repl_timeout)
+            feed_drop(feed, "it has been silent for repl-timeout");
         else
             keep_alive(feed);
     }
@@ -280,13 +440,26 @@ size_t feeds_count(const struct feeds *feeds, uint64_t offset, uint64_t within_m
     size_t count = 0;
     LIST_FOR_EACH(link, &feeds->all) {
         const struct feed *feed = FEED_OF(link);
-        count += feed->confirmed >= offset && now_ms(feed) - feed->heard_ms <= within_ms;
+        count += feed->member.confirmed >= offset && now_ms(feed) - feed->heard_ms <= within_ms;
     }
     return count;
 }
 
+size_t feeds_count_healthy(const struct feeds *feeds) {
+    /* Lag is counted in whole seconds. */
+    uint64_t seconds = (uint64_t)settings_of(feeds)->min_replicas_max_lag;
+    return feeds_count(feeds, HISTORY_FIRST_OFFSET, (seconds + 1) * SECOND_MS - 1);
+}
+
+size_t feeds_count_in_sync(const struct feeds *feeds) {
+    size_t count = 0;
+    int64_t now_us = clock_boot_us();
+    LIST_FOR_EACH(link, &feeds->all) count += member_is_in_sync(&FEED_OF(link)->member, now_us);
+    return count;
+}
+
 uint64_t feeds_backlog_size(const struct feeds *feeds) {
-    uint64_t size = (uint64_t)feeds->settings->repl_backlog_size;
+    uint64_t size = (uint64_t)settings_of(feeds)->repl_backlog_size;
     uint64_t share = memory_limit() / BACKLOG_SHARE_OF_MEMORY;
     return share > 0 && share < size ? share : size;
 }

@@ -1,5 +1,7 @@
 /* server/replication/primary/snapshot_source.h: reads the snapshot file off the loop, a piece
- * ahead. */
+ * ahead of its sender.
+ *
+ * Only the loop's thread may call it. The first three fields may be read; the rest are private. */
 #pragma once
 
 #include <uv.h>

@@ -1,4 +1,6 @@
-/* server/replication/primary/waits.h: clients that are blocked in WAIT, kept in a list. */
+/* server/replication/primary/waits.h: clients that are blocked in WAIT.
+ *
+ * The caller owns the list. A wait leaves it when it is answered or its client has gone. */
 #pragma once
 
 #include "server/dispatch/command.h"

@@ -1,40 +1,30 @@
-/* Takes in a primary's snapshot and then its stream. The snapshot is built beside the keyspace,
- * which it replaces only once it is whole. */
+#include "server/replication/replica/intake.h"
+
+#include "server/base/log.h"
 #include "server/base/memory.h"
-#include "server/replication/redis/migration.h"
-#include "server/replication/replica/link.h"
-#include "server/storage/snapshot/loader.h"
-#include "server/values/types.h"
 
-enum { KEPT_RECORD_BYTES = 4 << 20 };
+enum { MEMORY_ALLOWANCE = 64 << 20, FREED_A_STEP = 1000 };
 
-static struct source *redis(const struct link *link) {
-    return migration_source(link->migration);
-}
-
-static void forget_records(struct link *link) {
-    record_reader_release(&link->records);
-    link->records = (struct record_reader){.resize = memory_resize, .salt = STREAM_SALT};
-}
-
-void intake_discard(struct link *link) {
-    snapshot_loader_destroy(link->loader);
-    keyspace_destroy(link->incoming);
-    link->loader = NULL;
-    link->incoming = NULL;
-    forget_records(link);
-    if (link->from_redis) redis(link)->kind->interrupt(redis(link));
+/* Redis would only send the same again, whereas Bloomery's bytes may have been damaged on the way.
+ */
+static bool fail(struct link *link, const struct error *error) {
+    if (link->dialect != DIALECT_REDIS) return link_fail(link, "%s", error->text);
+    link_disown_copy(link);
+    return link_stop(link, error);
 }
 
 static bool resume(struct link *link) {
-    struct history *history = link->feeds->history;
-    if (link->from_redis) {
-        link->redis_id = link->answer.id;
-    } else if (strcmp(link->answer.id.text, history->id.text) == 0) {
-        if (!history->borrowed) return link_fail(link, "the primary is a replica of this server");
+    struct history *history = &link->node->history;
+    if (link->dialect == DIALECT_REDIS) {
+        link->redis_id = link->charter.id;
     } else {
-        history_branch(history, &link->answer.id);
-        feeds_drop_all(link->feeds, "it must learn the primary's new replication id");
+        history->borrowed = true;
+        /* Version 2 tells of a new id in the stream, at the very place where it begins. */
+        if (link->dialect == DIALECT_VERSION_1 &&
+            !history_id_equals(&link->charter.id, &history->charter.id)) {
+            charter_branch(&history->charter, link->charter.id, history_offset(history));
+            feeds_drop_all(link->feeds, "the primary has a new replication id");
+        }
     }
     link->full_syncs = 0;
     link_start_streaming(link);
@@ -42,144 +32,138 @@ static bool resume(struct link *link) {
 }
 
 bool intake_begin(struct link *link) {
-    if (!link->answer.full) return resume(link);
+    if (!link->is_full_sync) return resume(link);
+    const struct node *node = link->node;
+    if (history_id_equals(&link->followed_id, &link->charter.id))
+        link->keys_at_stake = 0;
+    else if (!link->is_vacated)
+        link->keys_at_stake = count_keys_of(node->server->keyspace, false);
     link->state = LINK_RECEIVING;
     link->began_full_sync = true;
     link->full_syncs++;
     link->transfer = (struct wire_transfer){0};
-    link->received = 0;
-    if (link->copy == COPY_CURRENT) link->copy = COPY_DATED;
-    if (link->from_redis) {
-        struct error error;
-        link->redis_id.text[0] = '\0';
-        return redis(link)->kind->begin(redis(link), link->answer.offset, &error) ||
-               link_stop(link, &error);
-    }
-    link->incoming =
-        keyspace_create(keyspace_databases(link->server->keyspace), NULL, value_type_by_id);
-    link->loader = link->incoming ? snapshot_loader_create(link->incoming) : NULL;
-    return link->loader || link_fail(link, "out of memory");
+    link->received = link->load_steps = 0;
+    link->redis_id.text[0] = '\0';
+    struct source *source = link_source(link);
+    struct error error;
+    return source->kind->begin(source, link->first_offset, &error) || fail(link, &error);
 }
 
-/* A primary that is at its limit must still fit a replica with the same one, so the limit gives. */
-static bool take_snapshot_bytes(struct link *link, struct slice bytes) {
-    struct error error;
-    if (link->from_redis)
-        return redis(link)->kind->receive(redis(link), bytes, &error) || link_stop(link, &error);
-    memory_suspend_limit();
-    bool fed = snapshot_loader_feed(link->loader, bytes, &error);
-    memory_resume_limit();
-    if (!fed) return link_fail(link, "the primary's snapshot %s", error.text);
-    return !memory_is_overdrawn(SIZE_MAX) ||
-           link_fail(link, "the primary's data does not fit in maxmemory beside this server's own; "
-                           "raise it, or start this server on an empty folder");
+static bool is_past_ceiling(void) {
+    size_t limit = memory_limit();
+    return limit > 0 && memory_used() > limit + limit / 4 + MEMORY_ALLOWANCE;
+}
+
+static bool fail_for_room(struct link *link) {
+    return link_fail(link, "the primary's data does not fit in maxmemory");
 }
 
 static bool receive_snapshot(struct link *link, struct slice *input) {
+    struct source *source = link_source(link);
     struct slice bytes;
+    struct error error;
     enum wire_status status = wire_read_transfer(&link->transfer, input, &bytes);
     if (status == WIRE_BAD) return link_fail(link, "the primary sent no snapshot");
     link->received += bytes.len;
-    if ((bytes.len > 0 && !take_snapshot_bytes(link, bytes)) || status != WIRE_DONE) return false;
+    size_t used = memory_used();
+    if (bytes.len > 0 && !source->kind->receive(source, bytes, &error)) return fail(link, &error);
+    if (memory_used() > used && is_past_ceiling()) return fail_for_room(link);
+    if (status != WIRE_DONE) return false;
     link->state = LINK_LOADING;
     return true;
 }
 
+/* A Redis snapshot is held to the limit itself, and takes at least its own size. */
+static bool needs_room(const struct link *link) {
+    if (link->is_vacated || count_keys_of(link->node->server->keyspace, true) == 0) return false;
+    if (link->dialect == DIALECT_REDIS && link->load_steps == 0)
+        return !memory_has_room(link->received);
+    return is_past_ceiling() || memory_is_overdrawn(SIZE_MAX);
+}
+
+static void vacate(struct link *link) {
+    struct node *node = link->node;
+    log_write(LOG_NOTICE, "Both copies do not fit in maxmemory, so the earlier one is kept only in "
+                          "the data folder until the new one has loaded.");
+    feeds_drop_all(link->feeds, "this server's data is being replaced");
+    backlog_reset(&node->history.backlog, history_offset(&node->history));
+    storage_vacate(node->server->storage);
+    link->is_vacated = true;
+    node->self.has_copy = false;
+    link_set_gates(link);
+}
+
+/* Redis and version 1 tell no history, so all that can be judged is what they have sent. A source
+ * that has restarted and lacks most of the lasting keys has probably lost its data. */
+static bool has_lost_its_data(const struct link *link, const struct keyspace *copy) {
+    if (link->dialect == DIALECT_CURRENT || link->consent == CONSENT_FORCED) return false;
+    if (link->consent == CONSENT_DIRECTED)
+        return link->keys_at_stake > 0 && count_keys_of(copy, true) == 0;
+    return count_keys_of(copy, false) * 2 < link->keys_at_stake;
+}
+
 static void adopt(struct link *link, struct keyspace *copy) {
+    struct node *node = link->node;
     feeds_drop_all(link->feeds, "this server's data has been replaced");
-    LIST_FOR_EACH(item, &link->server->sessions->clients) {
+    LIST_FOR_EACH(item, &node->server->sessions->clients) {
         uint64_t offset = CONTAINER_OF(item, struct session, link)->write_offset;
         if (offset > link->discarded_offset) link->discarded_offset = offset;
     }
-    storage_adopt(link->storage, copy);
-    if (link->from_redis) {
+    storage_adopt(node->server->storage, copy);
+    link->is_vacated = false;
+    node->self.acknowledged = 0;
+    marks_clear(&node->marks);
+    if (link->dialect == DIALECT_REDIS) {
         /* Redis streams commands. Their effects are ours, and so is the history that they make. */
-        history_restart(link->feeds->history);
-        link->redis_id = link->answer.id;
+        history_restart(&node->history, 0);
+        link->redis_id = link->charter.id;
     } else {
-        struct history *history = link->feeds->history;
         /* The primary has restarted, so the syncs before this one did not fail. */
-        if (history->borrowed && strcmp(history->id.text, link->answer.id.text) != 0)
+        if (node->history.borrowed &&
+            !history_id_equals(&node->history.charter.id, &link->charter.id))
             link->full_syncs = 0;
-        history_adopt(history, link->answer.id, link->answer.offset);
+        history_adopt(&node->history, &link->charter, link->first_offset);
     }
     link_start_streaming(link);
 }
 
 static bool load_snapshot(struct link *link) {
-    struct error error;
+    struct source *source = link_source(link);
     struct keyspace *copy = NULL;
-    if (link->from_redis) {
-        if (!redis(link)->kind->load(redis(link), &copy, &error)) return link_stop(link, &error);
-    } else {
-        if (!snapshot_loader_finish(link->loader, &error))
-            return link_fail(link, "the primary's snapshot %s", error.text);
-        copy = link->incoming;
-        link->incoming = NULL;
-        intake_discard(link);
+    struct error error;
+    link->has_more = true;
+    if (needs_room(link)) vacate(link);
+    if (link->is_vacated && keyspace_free_flushed(link->node->server->keyspace, FREED_A_STEP))
+        return false;
+    if (is_past_ceiling()) return fail_for_room(link);
+    link->load_steps++;
+    if (!source->kind->load(source, &copy, &error)) return fail(link, &error);
+    if (!copy) return false;
+    link->has_more = false;
+    if (has_lost_its_data(link, copy)) {
+        keyspace_destroy(copy);
+        migration_reset(link->migration);
+        return link_stop(link, &(struct error){LINK_LESS_HISTORY});
     }
-    link->has_more = !copy;
-    if (copy) adopt(link, copy);
-    return copy != NULL;
+    adopt(link, copy);
+    return true;
 }
 
-static bool apply_commands(struct link *link, struct slice *input) {
-    if (input->len == 0) return false;
+static bool apply_changes(struct link *link, struct slice *input) {
+    struct source *source = link_source(link);
     struct source_progress progress;
     struct error error;
-    if (!redis(link)->kind->apply(redis(link), *input, &progress, &error))
-        return link_stop(link, &error);
-    journal_flush(link->server->journal);
-    *input = (struct slice){input->data + progress.taken, input->len - progress.taken};
+    if (input->len == 0 && link->dialect == DIALECT_REDIS) return false;
+    if (!source->kind->apply(source, *input, &progress, &error)) return fail(link, &error);
+    journal_flush(link->node->server->journal);
+    if (progress.taken > 0)
+        *input = (struct slice){input->data + progress.taken, input->len - progress.taken};
     link->has_more = progress.more;
-    return false;
-}
-
-static const char *replay_complaint(enum value_status status) {
-    if (status == VALUE_NO_MEMORY) return "out of memory for a change from the primary";
-    if (status == VALUE_NO_DATABASE)
-        return "the primary uses more databases than `databases` allows";
-    return "a change from the primary does not fit this copy";
-}
-
-/* Returns why the link cannot go on, or NULL. */
-static const char *apply_records(struct link *link) {
-    for (;;) {
-        struct record record;
-        link->records.offset = history_offset(link->feeds->history);
-        enum record_status status = record_read(&link->records, &record);
-        if (status == RECORD_END || status == RECORD_SHORT) return NULL;
-        if (status != RECORD_OK) return "the primary's stream has a wrong checksum";
-        if (record.type == STREAM_PING) continue;
-        if (record.type != STREAM_BATCH) return "the primary's stream has an unknown record";
-
-        struct slice batch = {record.payload, record.size};
-        enum value_status replayed = keyspace_replay(link->server->keyspace, batch);
-        if (replayed != VALUE_OK) {
-            link_disown_copy(link);
-            return replay_complaint(replayed);
-        }
-        feeds_publish(link->feeds, batch);
-    }
-}
-
-static bool apply_batches(struct link *link, struct slice *input) {
-    if (!record_reader_feed(&link->records, input->data, input->len))
-        return link_fail(link, "out of memory");
-    input->len = 0;
-
-    link->relaying = true;
-    const char *complaint = apply_records(link);
-    journal_flush(link->server->journal);
-    link->relaying = false;
-    if (complaint) return link_fail(link, "%s", complaint);
-    if (link->records.start == link->records.end && link->records.capacity > KEPT_RECORD_BYTES)
-        forget_records(link);
+    link_note_applied(link);
     return false;
 }
 
 bool intake_step(struct link *link, struct slice *input) {
     if (link->state == LINK_RECEIVING) return receive_snapshot(link, input);
-    if (link->state == LINK_LOADING) return load_snapshot(link);
-    return link->from_redis ? apply_commands(link, input) : apply_batches(link, input);
+    return link->state == LINK_LOADING ? load_snapshot(link) : apply_changes(link, input);
 }

@@ -5,65 +5,166 @@
 #include <stdio.h>
 
 #include "server/base/log.h"
-#include "server/base/memory.h"
-#include "server/replication/redis/migration.h"
+#include "server/replication/primary/relay.h"
+#include "server/replication/replica/outgoing.h"
+#include "server/replication/timing.h"
 
-enum {
-    READ_SIZE = 512 * 1024,
-    KEPT_INPUT = 4 * READ_SIZE,
-    SECOND_MS = 1000,
-    LONGEST_REST_MS = 60 * SECOND_MS,
-    STABLE_MS = 60 * SECOND_MS,
-};
+enum { SHORT_REST_MS = 150, LONGEST_REST_MS = 60 * SECOND_MS };
 
-static const struct primary_address *primary(const struct link *link) {
-    return &link->server->settings->replicaof;
+static uint64_t now_ms(const struct link *link) {
+    return uv_now(link->node->server->loop);
 }
 
 static void tell(const struct link *link, enum log_level level, const char *what, const char *why) {
-    log_write(level, "The link to the primary %s:%" PRId64 " %s%s.", primary(link)->host,
-              primary(link)->port, what, why);
+    const struct primary_address *primary = &link->node->server->settings->replicaof;
+    log_write(level, "The link to the primary %s:%" PRId64 " %s%s.", primary->host, primary->port,
+              what, why);
 }
 
-static const char *reason_not_to_answer(const struct link *link) {
-    if (link->state == LINK_NONE || link->state == LINK_STREAMING) return NULL;
-    if (link->state == LINK_STOPPED) return link->refusal;
-    if (link->copy == COPY_NONE)
-        return "LOADING This replica has no complete copy of its primary's data yet";
-    if (link->server->settings->replica_serve_stale_data) return NULL;
-    return "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.";
-}
-
-void link_set_gates(struct link *link) {
-    const struct replication_needs *server = link->server;
-    bool follows = link->state != LINK_NONE;
-    keyspace_set_follower(server->keyspace, follows);
-    gates_set(server->gates, GATE_READ_ONLY,
-              follows ? "READONLY You can't write against a read only replica." : NULL);
-    gates_set(server->gates, GATE_NO_DATA, reason_not_to_answer(link));
+struct source *link_source(struct link *link) {
+    return link->dialect == DIALECT_REDIS ? migration_source(link->migration)
+                                          : &link->native.source;
 }
 
 uint64_t link_offset(const struct link *link) {
-    const struct source *redis = migration_source(link->migration);
-    return link->from_redis ? redis->kind->offset(redis) : history_offset(link->feeds->history);
+    const struct source *source =
+        link->dialect == DIALECT_REDIS ? migration_source(link->migration) : &link->native.source;
+    return source->kind->offset(source);
 }
 
-uint64_t audit_offset(const struct link *link) {
-    if (link->state != LINK_STREAMING || !storage_adoption_is_saved(link->storage)) return 0;
+uint64_t link_checked_offset(const struct link *link) {
+    if (link->state != LINK_STREAMING || !storage_adoption_is_saved(link->node->server->storage))
+        return 0;
     uint64_t checked = migration_checked_offset(link->migration);
     return checked < link->confirmed ? checked : link->confirmed;
 }
 
-static void disconnect(struct link *link, enum link_state next) {
-    if (link->state == LINK_STREAMING) link->changed_ms = uv_now(link->loop);
-    link->dialer->close(link->dial);
-    link->dial = NULL;
-    link->has_more = false;
-    uv_idle_stop(&link->stepper);
-    uv_prepare_stop(&link->confirmer);
-    intake_discard(link);
-    buffer_release(&link->input);
+bool link_has_current_copy(const struct link *link) {
+    return link->node->self.has_copy && link->is_current && link->state != LINK_RECEIVING &&
+           link->state != LINK_LOADING;
+}
+
+/* A copy that is only in memory would go with the next restart. */
+static bool has_stored_copy(const struct link *link) {
+    const struct replication_needs *server = link->node->server;
+    return link->node->self.has_copy && !link->node->self.is_lacking &&
+           (!server->settings->appendonly || storage_adoption_is_saved(server->storage));
+}
+
+/* A Redis primary's other replicas could not follow. */
+static bool is_fit_without_roster(const struct link *link) {
+    return link_has_current_copy(link) && link->dialect != DIALECT_REDIS;
+}
+
+/* With a roster, the claim makes any promotion safe. Without one, a primary of this version goes on
+ * alone, and so must not be replaced behind its back. */
+bool link_may_be_elected(const struct link *link) {
+    const struct charter *charter = &link->node->history.charter;
+    return has_stored_copy(link) &&
+           (charter_is_watched(charter) || (charter->family == 0 && is_fit_without_roster(link)));
+}
+
+bool link_is_promotable(const struct link *link) {
+    const struct node *node = link->node;
+    const struct charter *charter = &node->history.charter;
+    if (!has_stored_copy(link) || node->server->settings->replica_distant) return false;
+    if (!charter_is_watched(charter)) return is_fit_without_roster(link);
+    return roster_find(&charter->roster, node->self.name) != NULL;
+}
+
+static const char *reason_to_have_no_data(const struct link *link) {
+    if (link->state == LINK_NONE || link->node->self.has_copy) return NULL;
+    if (link->state == LINK_STOPPED) return link->refusal;
+    return "LOADING This replica has no complete copy of its primary's data yet";
+}
+
+/* During a trial the server may yet be a primary, so writes wait for the outcome as reads do. */
+void link_set_gates(struct link *link) {
+    const struct replication_needs *server = link->node->server;
+    bool follows = link->state != LINK_NONE;
+    gates_set(server->gates, GATE_READ_ONLY,
+              follows && !link->is_on_trial
+                  ? "READONLY You can't write against a read only replica."
+                  : NULL);
+    gates_set(server->gates, GATE_NO_DATA, reason_to_have_no_data(link));
+    if (follows && link->state != LINK_STREAMING)
+        freshness_explain(&link->node->freshness,
+                          "LOADING This replica's link to its primary is down, so its copy may "
+                          "lack acknowledged writes",
+                          link->is_on_trial);
+}
+
+void link_send(struct link *link, enum link_state next, const struct slice *words, size_t count) {
     link->state = next;
+    link->spoke_ms = now_ms(link);
+    outgoing_send(link->node->server, link->dial, words, count);
+}
+
+void link_confirm(struct link *link, bool due) {
+    const struct replication_needs *server = link->node->server;
+    if (link->state != LINK_STREAMING) return;
+    uint64_t before = link->confirmed;
+    uint64_t stored = marks_stream_within(&link->marks, server->journal->logged);
+    if (stored <= before && !due) return;
+    if (stored > before) link->confirmed = stored;
+    link->spoke_ms = now_ms(link);
+    outgoing_tell(server, link->dial, "ACK", link->confirmed);
+    if (before == 0 && stored > 0) questions_hurry(&link->questions); /* It now earns a lease. */
+}
+
+/* Every advance is confirmed as soon as it is logged, which also answers Redis's GETACK. */
+void link_note_applied(struct link *link) {
+    const struct journal *journal = link->node->server->journal;
+    uint64_t offset = link_offset(link);
+    marks_add(&link->marks, (struct mark){journal_offset(journal), offset}, journal->logged);
+    link_confirm(link, false);
+    questions_note_applied(&link->questions, offset);
+}
+
+void link_start_streaming(struct link *link) {
+    struct node *node = link->node;
+    const struct primary_address *primary = &node->server->settings->replicaof;
+    node->self.has_copy = node->is_streaming = true;
+    node->self.is_lacking = node->self.was_promoted = node->self.is_heir = false;
+    node->self.source = address_digest(primary->host, primary->port);
+    node_store(node);
+
+    link->state = LINK_STREAMING;
+    link->consent = CONSENT_NONE;
+    link->followed_id = link->charter.id;
+    link->is_current = link->was_up = true;
+    link->changed_ms = now_ms(link);
+    link->attempts = 0;
+    link->failure.text[0] = '\0';
+    link->confirmed = 0;
+    marks_clear(&link->marks);
+    link_set_gates(link);
+    questions_open(&link->questions, link->dialect == DIALECT_CURRENT ? link->dial : NULL,
+                   link->charter.id);
+    link_note_applied(link);
+    /* Redis may hold its stream back until it has heard something. */
+    if (link->confirmed == 0) link_confirm(link, true);
+    tell(link, LOG_NOTICE, link->is_full_sync ? "is up, after a full sync" : "has resumed", "");
+}
+
+void link_disown_copy(struct link *link) {
+    link->redis_id.text[0] = '\0';
+    relay_disown(link->feeds);
+}
+
+void link_disconnect(struct link *link, enum link_state next) {
+    struct source *source = link_source(link);
+    if (link->state == LINK_STREAMING) link->changed_ms = now_ms(link);
+    link->state = next;
+    link->node->is_streaming = link->has_more = link->is_paused = false;
+    questions_close(&link->questions);
+    link->node->server->dialer->close(link->dial);
+    link->dial = NULL;
+    job_stop(&link->stepper);
+    source->kind->interrupt(source);
+    buffer_release(&link->input);
+    /* The history still names the data that is no longer in memory. */
+    if (link->is_vacated && link->node->history.charter.family != 0) link_disown_copy(link);
     link_set_gates(link);
 }
 
@@ -76,9 +177,11 @@ static bool note_failure(struct link *link, struct error why) {
     return is_new;
 }
 
-/* Each full sync costs the primary a snapshot, so those that keep failing come ever more rarely. */
+/* A rest is short, so that a primary which has come back with less soon hears of it. But each full
+ * sync costs the primary a snapshot, so those that keep failing come ever more rarely. */
 static uint64_t rest_ms(const struct link *link) {
-    if (!link->began_full_sync || link->full_syncs < 2) return link->attempts > 3 ? SECOND_MS : 0;
+    if (!link->began_full_sync || link->full_syncs < 2)
+        return link->attempts > 3 ? SHORT_REST_MS : 0;
     return link->full_syncs < 8 ? (uint64_t)SECOND_MS << (link->full_syncs - 2) : LONGEST_REST_MS;
 }
 
@@ -89,223 +192,17 @@ bool link_fail(struct link *link, const char *format, ...) {
     vsnprintf(why.text, sizeof why.text, format, args);
     va_end(args);
     if (note_failure(link, why)) tell(link, LOG_WARNING, "is down: ", link->failure.text);
-    link->retry_ms = uv_now(link->loop) + rest_ms(link);
-    disconnect(link, LINK_RESTING);
+    if (link->state == LINK_RECEIVING || link->state == LINK_LOADING) link->is_current = false;
+    link->retry_ms = now_ms(link) + rest_ms(link);
+    link_disconnect(link, LINK_RESTING);
     return false;
-}
-
-void link_disown_copy(struct link *link) {
-    link->copy = COPY_NONE;
-    link->redis_id.text[0] = '\0';
-    storage_forget_copy(link->storage);
-    feeds_drop_all(link->feeds, "this server's own copy may differ from its primary's");
-    history_restart(link->feeds->history);
-}
-
-void link_note_local_change(struct link *link) {
-    link_disown_copy(link);
-    link_fail(link, "this copy has a change that is not the primary's");
 }
 
 bool link_stop(struct link *link, const struct error *why) {
     note_failure(link, *why);
-    tell(link, LOG_WARNING, "is closed, and the migration has stopped: ", link->failure.text);
+    tell(link, LOG_WARNING, "is closed until an operator acts: ", link->failure.text);
     snprintf(link->refusal, sizeof link->refusal, "MASTERDOWN The migration has stopped: %s",
              link->failure.text);
-    link_disown_copy(link);
-    disconnect(link, LINK_STOPPED);
+    link_disconnect(link, LINK_STOPPED);
     return false;
-}
-
-/* Without memory nothing is sent, and the silence ends the link in due course. */
-void link_send(struct link *link, const char *const *words, size_t count) {
-    struct reply request = {.out = EMPTY_BUFFER, .version = 2};
-    reply_array(&request, count);
-    for (size_t i = 0; i < count; i++) reply_string(&request, words[i]);
-    if (!request.out.failed) link->dialer->send(link->dial, buffer_slice(&request.out));
-    buffer_release(&request.out);
-    link->spoke_ms = uv_now(link->loop);
-}
-
-static void send_confirmation(struct link *link) {
-    char offset[INTEGER_TEXT_SIZE + 1];
-    snprintf(offset, sizeof offset, "%" PRIu64, link->confirmed);
-    link_send(link, (const char *[]){"REPLCONF", "ACK", offset}, 3);
-}
-
-static bool copy_is_stored(const struct link *link) {
-    return !link->server->settings->appendonly || storage_adoption_is_saved(link->storage);
-}
-
-/* A Redis primary's other replicas could not follow. And a copy that is only in memory would go
- * with the next restart, after which the other replicas would give up theirs too. */
-bool link_is_promotable(const struct link *link) {
-    return link->copy == COPY_CURRENT && !link->from_redis && copy_is_stored(link);
-}
-
-static bool pending_is_stored(const struct link *link) {
-    return link->server->journal->logged >= link->pending_journal_offset && copy_is_stored(link);
-}
-
-/* True if more has been stored since the last call. */
-static bool advance_confirmed(struct link *link) {
-    uint64_t before = link->confirmed;
-    while (link->confirmed != link_offset(link) && pending_is_stored(link)) {
-        link->confirmed = link->pending;
-        link->pending = link_offset(link);
-        link->pending_journal_offset = journal_offset(link->server->journal);
-    }
-    return link->confirmed != before;
-}
-
-static void on_confirm(uv_prepare_t *handle) {
-    struct link *link = CONTAINER_OF(handle, struct link, confirmer);
-    if (advance_confirmed(link)) send_confirmation(link);
-}
-
-void link_start_streaming(struct link *link) {
-    link->state = LINK_STREAMING;
-    link->copy = COPY_CURRENT;
-    link->was_up = true;
-    link->changed_ms = uv_now(link->loop);
-    link->attempts = 0;
-    link->failure.text[0] = '\0';
-    link->confirmed = link->pending = link->pending_journal_offset = 0;
-    link_set_gates(link);
-    uv_prepare_start(&link->confirmer, on_confirm);
-    advance_confirmed(link);
-    send_confirmation(link); /* Redis may hold its stream back until it gets one. */
-    tell(link, LOG_NOTICE, link->answer.full ? "is up, after a full sync" : "has resumed", "");
-}
-
-static void on_step(uv_idle_t *handle);
-
-static void work(struct link *link) {
-    /* The history must be up to date first, and a stray change in it ends the connection. */
-    journal_flush(link->server->journal);
-    if (!link->dial) return;
-    link->has_more = false;
-    struct slice input = buffer_slice(&link->input);
-    for (bool again = true; again;)
-        again = (link->state < LINK_RECEIVING ? handshake_step : intake_step)(link, &input);
-    if (!link->dial) return;
-
-    buffer_consume(&link->input, link->input.len - input.len);
-    if (link->input.len == 0 && link->input.capacity > KEPT_INPUT) buffer_release(&link->input);
-    link->dialer->pause(link->dial, link->has_more);
-    if (link->has_more)
-        uv_idle_start(&link->stepper, on_step);
-    else
-        uv_idle_stop(&link->stepper);
-}
-
-static void on_step(uv_idle_t *handle) {
-    struct link *link = CONTAINER_OF(handle, struct link, stepper);
-    link->heard_ms = uv_now(link->loop); /* The silence is ours. */
-    work(link);
-}
-
-static void on_readable(void *context) {
-    struct link *link = context;
-    char *room = buffer_reserve(&link->input, READ_SIZE);
-    if (!room) {
-        link_fail(link, "out of memory");
-        return;
-    }
-    size_t size = link->dialer->receive(link->dial, room, READ_SIZE);
-    if (size == 0) return;
-    link->input.len += size;
-    link->heard_ms = uv_now(link->loop);
-    work(link);
-}
-
-static void on_connected(void *context) {
-    handshake_begin(context);
-}
-
-static void on_failed(void *context, const char *why) {
-    link_fail(context, "%s", why);
-}
-
-static void dial(struct link *link) {
-    static const struct dial_events events = {on_connected, on_readable, on_failed};
-    link->state = LINK_CONNECTING;
-    link->attempts++;
-    link->began_full_sync = false;
-    link->heard_ms = uv_now(link->loop);
-    link->dial = link->dialer->open(link->dialer, primary(link)->host, (int)primary(link)->port,
-                                    &events, link);
-    if (!link->dial) link_fail(link, "out of memory");
-}
-
-static void watch_migration(struct link *link) {
-    struct error error;
-    enum migration_verdict verdict = migration_watch(link->migration, &error);
-    if (verdict == MIGRATION_CHANGED && link->state == LINK_STREAMING) link_disown_copy(link);
-    if (verdict != MIGRATION_UNCHANGED) link_fail(link, "%s", error.text);
-}
-
-void link_tick(struct link *link) {
-    uint64_t now_ms = uv_now(link->loop);
-    if (link->state == LINK_RESTING && now_ms >= link->retry_ms) dial(link);
-    if (link->from_redis && link->state >= LINK_RECEIVING) watch_migration(link);
-    if (!link->dial) return;
-    if (link->state == LINK_STREAMING && now_ms - link->changed_ms > STABLE_MS)
-        link->full_syncs = 0;
-
-    if ((now_ms - link->heard_ms) / SECOND_MS > (uint64_t)link->server->settings->repl_timeout) {
-        link_fail(link, "the primary has been silent for repl-timeout");
-    } else if (now_ms - link->spoke_ms >= SECOND_MS && link->state == LINK_STREAMING) {
-        send_confirmation(link);
-    } else if (now_ms - link->spoke_ms >= SECOND_MS && link->state == LINK_LOADING) {
-        link->dialer->send(link->dial, SLICE("\n"));
-        link->spoke_ms = now_ms;
-    }
-}
-
-static void become_primary(struct link *link) {
-    if (link->copy == COPY_NONE)
-        log_write(LOG_WARNING, "Now a primary, without a complete copy of the former one's data.");
-    else
-        log_write(LOG_NOTICE, "Now a primary.");
-    link->copy = COPY_NONE;
-    storage_forget_copy(link->storage);
-    if (!link->feeds->history->borrowed) return;
-    history_branch(link->feeds->history, NULL);
-    feeds_drop_all(link->feeds, "it must learn this server's new replication id");
-}
-
-void link_retarget(struct link *link) {
-    bool followed = link->state != LINK_NONE, follows = *primary(link)->host != '\0';
-    disconnect(link, follows ? LINK_RESTING : LINK_NONE);
-    migration_reset(link->migration);
-    if (link->from_redis && link->copy == COPY_CURRENT) link->copy = COPY_DATED;
-    link->from_redis = false;
-    link->redis_id.text[0] = link->failure.text[0] = '\0';
-    link->attempts = link->full_syncs = 0;
-    if (!followed) link->was_up = false;
-    if (follows) {
-        feeds_drop_all(link->feeds, "this server has a new primary");
-        tell(link, LOG_NOTICE, "is being opened", "");
-        dial(link);
-    } else if (followed) {
-        become_primary(link);
-    }
-}
-
-void link_init(struct link *link) {
-    link->input = EMPTY_BUFFER;
-    link->records.resize = memory_resize;
-    uv_idle_init(link->loop, &link->stepper);
-    uv_prepare_init(link->loop, &link->confirmer);
-    if (*primary(link)->host == '\0')
-        storage_forget_copy(link->storage);
-    else if (storage_holds_copy(link->storage))
-        link->copy = COPY_DATED;
-    link_retarget(link);
-}
-
-void link_release(struct link *link) {
-    disconnect(link, LINK_STOPPED);
-    gates_set(link->server->gates, GATE_NO_DATA, NULL);
 }

@@ -1,0 +1,85 @@
+#include "server/replication/role.h"
+
+#include "server/base/clock.h"
+#include "server/base/log.h"
+#include "server/replication/primary/waits.h"
+#include "server/replication/replica/follower.h"
+#include "server/replication/timing.h"
+
+void role_follow(struct replication *replication, enum consent consent) {
+    struct node *node = &replication->node;
+    waits_fail(&replication->waits, "UNBLOCKED force unblock from blocking operation, instance "
+                                    "state changed (master -> replica?)");
+    tenure_resign(&replication->tenure);
+    node->self.was_promoted = node->self.is_heir = false;
+    if (storage_note(node->server->storage)->size > 0) node_store(node);
+    follower_start(&replication->link, consent, false);
+}
+
+/* Only a quorum proves that no acknowledged step of a rebuild is missing. */
+static bool may_lack_steps(const struct replication *replication, enum claim claim) {
+    const struct node *node = &replication->node;
+    if (claim >= CLAIM_APPOINTED) return true;
+    if (charter_is_watched(&node->history.charter)) return false;
+    const struct storage *storage = node->server->storage;
+    return node->self.source != 0 ||
+           (storage_note(storage)->size > 0 && storage_completeness(storage) == COMPLETE_UNKNOWN);
+}
+
+void role_lead(struct replication *replication, enum claim claim) {
+    struct node *node = &replication->node;
+    /* A source of version 1 has no roster, so nothing can be asked of its other replicas. They
+     * still believe it, and get the time that Sentinel needs to send them here. */
+    if (claim == CLAIM_ELECTED && !charter_is_watched(&node->history.charter)) {
+        claim = CLAIM_APPOINTED;
+        node_bind(node, clock_boot_us() + PROMISE_US, 0);
+    }
+    if (claim != CLAIM_RESUMED && !node->self.has_copy)
+        log_write(LOG_WARNING, "Promoted, without a complete copy of the former primary's data.");
+    else if (claim != CLAIM_RESUMED)
+        log_write(LOG_NOTICE, "Promoted.");
+    follower_stop(&replication->link);
+    storage_forget_copy(node->server->storage);
+    tenure_claim(&replication->tenure, claim, may_lack_steps(replication, claim));
+}
+
+static void ignore_leftover_primary(struct replication *replication) {
+    const struct primary_address *leftover = &replication->server.settings->replicaof;
+    struct error error;
+    log_write(LOG_WARNING,
+              "Ignoring the setting replicaof: this server has been promoted, and %s is not known "
+              "to have its data. Remove the setting, or send REPLICAOF to follow all the same.",
+              leftover->host);
+    if (config_store(replication->server.config, "replicaof", SLICE("no one"), &error))
+        role_lead(replication, CLAIM_RESUMED);
+}
+
+/* A promoted server that is still told to follow was either restarted with its old flags, or has
+ * been replaced in its turn. Only the source can tell which, so it is tried once. */
+static void follow_after_promotion(struct replication *replication) {
+    if (replication->node.history.shared)
+        follower_start(&replication->link, CONSENT_NONE, true);
+    else
+        ignore_leftover_primary(replication);
+}
+
+void role_start(struct replication *replication) {
+    struct node *node = &replication->node;
+    const struct primary_address *primary = &node->server->settings->replicaof;
+    bool has_note = storage_note(node->server->storage)->size > 0;
+    if (!has_note && storage_holds_copy(node->server->storage)) {
+        node->history.charter.family = 0;
+        node->self.has_copy = true;
+        node->self.source = address_digest(primary->host, primary->port);
+    }
+    if (*primary->host == '\0')
+        role_lead(replication, CLAIM_RESUMED);
+    else if (node->self.was_promoted)
+        follow_after_promotion(replication);
+    else
+        follower_start(&replication->link, has_note ? CONSENT_NONE : CONSENT_DIRECTED, false);
+}
+
+void role_tick(struct replication *replication) {
+    if (follower_trial_has_failed(&replication->link)) ignore_leftover_primary(replication);
+}
