@@ -13,6 +13,9 @@
     <module>../../../docs/examples</module>
     <module>suites/spring-lettuce.xml</module>
     <module>suites/spring-redisson.xml</module>
+    <module>suites/redisson-3.13.xml</module>
+    <module>suites/redisson-3.17.xml</module>
+    <module>suites/redisson-3.23.xml</module>
     <module>suites/redisson-3.29.xml</module>
     <module>suites/redisson-3.52.xml</module>
     <module>suites/redisson-4.xml</module>

@@ -5,7 +5,7 @@
   <artifactId>redisson-3.29</artifactId>
   <properties>
     <suite.sources>redisson</suite.sources>
-    <suite.moreSources>redisson/v3_29</suite.moreSources>
+    <suite.moreSources>redisson/old</suite.moreSources>
   </properties>
   <dependencies>
     <dependency>
