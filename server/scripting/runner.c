@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "filters/support/prefetch.h"
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
@@ -93,6 +94,15 @@ static void prepare_interpreter(struct sandbox *sandbox) {
     lua_pushcfunction(lua, note_error_line);
 }
 
+/* Pushes the function or the error. Globals are read through a read-only view, which is slow, so
+ * the three that loops use are made locals. A script with no room for three more does without. */
+static bool compile(lua_State *lua, struct slice text) {
+    static const char prelude[] = "local redis, KEYS, ARGV = redis, KEYS, ARGV; ";
+    if (sandbox_load(lua, prelude, text, chunk_name) == 0) return true;
+    lua_pop(lua, 1);
+    return sandbox_load(lua, "", text, chunk_name) == 0;
+}
+
 /* Pushes the script's function, or replies why there is none. */
 static bool push_function(struct sandbox *sandbox, struct run *run) {
     lua_State *lua = sandbox->lua;
@@ -100,8 +110,7 @@ static bool push_function(struct sandbox *sandbox, struct run *run) {
     if (script->generation != sandbox->generation) {
         struct slice source = script_source(script);
         size_t skipped = script->has_shebang ? strcspn(source.data, "\n") : 0;
-        if (sandbox_load(lua, (struct slice){source.data + skipped, source.len - skipped},
-                         chunk_name)) {
+        if (!compile(lua, (struct slice){source.data + skipped, source.len - skipped})) {
             reply_error(run->call->reply, "ERR Error compiling script (new function): %s",
                         lua_tostring(lua, -1));
             return false;
@@ -179,11 +188,32 @@ bool runner_compile(struct runner *runner, struct call *call, struct script *scr
     return runner->run.compiled;
 }
 
+/* A client that hashes items itself passes a bitmap as a key and its bit positions as arguments.
+ * The script would wait for each of their cache lines in turn, so they are all fetched now. */
+static void prefetch_bits(const struct call *call, size_t key_count) {
+    enum { MOST_KEYS = 2, LEAST_POSITIONS = 3, MOST_POSITIONS = 32, CACHED_SIZE = 1 << 20 };
+    const struct slice *keys = call->argv + 3, *arguments = keys + key_count;
+    size_t count = call->argc - 3 - key_count;
+    if (key_count > MOST_KEYS || count < LEAST_POSITIONS) return;
+    for (size_t k = 0; k < key_count; k++) {
+        const struct entry *entry = keyspace_peek(call->keyspace, call->session->db, keys[k]);
+        if (!entry || !value_is_string(&entry->value)) continue;
+        const struct region *bitmap = &entry->value.string;
+        if (bitmap->size < CACHED_SIZE) continue;
+        for (size_t i = 0; i < count && i < MOST_POSITIONS; i++) {
+            int64_t bit;
+            if (slice_to_integer(arguments[i], &bit) && (uint64_t)bit / 8 < bitmap->size)
+                prefetch_line(bitmap->bytes + bit / 8);
+        }
+    }
+}
+
 void runner_run(struct runner *runner, struct call *call, struct script *script, size_t key_count,
                 unsigned origin) {
     unsigned db = call->session->db;
     runner->run = (struct run){
         .call = call, .script = script, .key_count = key_count, .origin = origin | call->origin};
+    prefetch_bits(call, key_count);
     runner->reply.version = 2;
     runner->reply.limit = memory_allowance(runner);
     enter_sandbox(runner, run_body);

@@ -23,19 +23,24 @@ void sandbox_stop_for_memory(struct sandbox *sandbox) {
     sandbox_stop(sandbox, no_memory);
 }
 
+struct reading {
+    struct slice prelude, rest;
+};
+
 /* The parser calls no hook and can take quadratic time, so it gets its text in pieces. */
 static const char *next_source_piece(lua_State *lua, void *context, size_t *size) {
-    struct slice *rest = context;
+    struct reading *reading = context;
+    struct slice *part = reading->prelude.len > 0 ? &reading->prelude : &reading->rest;
     sandbox_poll(sandbox_of(lua));
-    const char *piece = rest->data;
-    *size = rest->len < SOURCE_PIECE_SIZE ? rest->len : SOURCE_PIECE_SIZE;
-    *rest = (struct slice){piece + *size, rest->len - *size};
+    const char *piece = part->data;
+    *size = part->len < SOURCE_PIECE_SIZE ? part->len : SOURCE_PIECE_SIZE;
+    *part = (struct slice){piece + *size, part->len - *size};
     return piece;
 }
 
-int sandbox_load(lua_State *lua, struct slice text, const char *name) {
+int sandbox_load(lua_State *lua, const char *prelude, struct slice text, const char *name) {
     if (text.len == 0 || text.data[0] != LUA_SIGNATURE[0])
-        return lua_load(lua, next_source_piece, &text, name);
+        return lua_load(lua, next_source_piece, &(struct reading){slice_of(prelude), text}, name);
     lua_pushliteral(lua, "attempt to load a binary chunk");
     return LUA_ERRSYNTAX;
 }

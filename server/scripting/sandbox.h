@@ -49,8 +49,9 @@ _Noreturn void sandbox_stop(struct sandbox *sandbox, const char *reason);
 _Noreturn void sandbox_stop_for_memory(struct sandbox *sandbox);
 void sandbox_tick(struct sandbox *sandbox);
 
-/* As luaL_loadbuffer, but for source text only, since unchecked bytecode can corrupt memory. */
-int sandbox_load(lua_State *lua, struct slice text, const char *name);
+/* As luaL_loadbuffer, but for source text only, since unchecked bytecode can corrupt memory.
+ * `prelude` is read first, as part of the first line. */
+int sandbox_load(lua_State *lua, const char *prelude, struct slice text, const char *name);
 
 /* Lua code is interrupted by itself. C code that may take long calls this as it goes. */
 static inline void sandbox_poll(struct sandbox *sandbox) {

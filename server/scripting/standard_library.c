@@ -50,7 +50,7 @@ static int base_collectgarbage(lua_State *lua) {
 
 static int base_loadstring(lua_State *lua) {
     struct slice text = stack_slice(lua, 1);
-    if (sandbox_load(lua, text, luaL_optstring(lua, 2, text.data)) == 0) return 1;
+    if (sandbox_load(lua, "", text, luaL_optstring(lua, 2, text.data)) == 0) return 1;
     lua_pushnil(lua);
     lua_insert(lua, -2);
     return 2;

@@ -46,7 +46,8 @@ class Confinement(ServerTest):
             "readonly table",
             "x = 1",
             "function f() end",
-            "KEYS = nil",
+            "_G.KEYS = nil",
+            "cjson = nil",
             "_G.redis = nil",
             "redis.call = nil",
             "string.rep = nil",
@@ -59,6 +60,12 @@ class Confinement(ServerTest):
         self.assert_fails("protected metatable", "setmetatable(_G, {})", "setmetatable(redis, nil)")
         self.assert_fails("index", "getmetatable('').__index.rep = 1", "getmetatable(_G).x = 1")
         self.assert_fails("invalid option", "collectgarbage('stop')")
+        self.client("EVAL", "redis, KEYS, ARGV = nil", 0)
+        self.assertEqual(self.client("EVALSHA", self.sha, 0), b"aa")
+
+    def test_a_script_may_have_all_of_luas_200_locals(self):
+        script = "".join(f"local v{i} = {i} " for i in range(200)) + "return v199 + #ARGV"
+        self.assertEqual(self.client("EVAL", script, 0, "a"), 200)
 
     def test_memory_is_limited_and_pcall_does_not_help(self):
         self.client("SETRANGE", "large", 10_000_000, "x")

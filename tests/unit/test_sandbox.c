@@ -23,7 +23,7 @@ static void idle_hook(lua_State *lua, lua_Debug *where) {
 /* Ticks until the timer fires in the middle of one, and then runs a long loop. */
 static void loop_after_an_interrupted_tick(struct sandbox *sandbox) {
     stop_at_next_tick = false;
-    if (sandbox_load(sandbox->lua, SLICE("for i = 1, 2e9 do end"), "loop") != 0) return;
+    if (sandbox_load(sandbox->lua, "", SLICE("for i = 1, 2e9 do end"), "loop") != 0) return;
     do {
         lua_sethook(sandbox->lua, idle_hook, LUA_MASKCOUNT, 1);
         sandbox_tick(sandbox);
