@@ -2,23 +2,31 @@
 
 #include "server/base/memory.h"
 
-/* Smaller values are left to the credit, and so are keys past the first few large ones. */
-enum { LARGE_SIZE = 1 << 20, MOST_KEYS = 256 };
-
-/* The large keys that the transaction touches, with their sizes so far. */
-struct forecast {
-    struct foreseen_key {
-        struct slice name;
-        uint64_t size;
-    } keys[MOST_KEYS];
-    size_t count;
-    int64_t growth, peak_growth;
+enum {
+    NOTED_SIZE = 4 << 10,   /* Smaller values are left to the credit. */
+    LARGE_GROWTH = 1 << 20, /* This much must fit under the limit itself. */
 };
 
-static struct foreseen_key *find_key(struct forecast *forecast, struct slice name) {
-    for (size_t i = 0; i < forecast->count; i++)
-        if (slice_equals(forecast->keys[i].name, name)) return &forecast->keys[i];
-    return NULL;
+/* A key whose size the transaction will have changed. */
+struct foreseen_key {
+    struct table_node node;
+    uint64_t size;
+    char name[];
+};
+
+struct forecast {
+    struct table keys;
+    int64_t growth, peak_growth;
+    bool failed; /* It ran out of memory, or foresaw more than any machine has. */
+};
+
+static struct foreseen_key *find_key(const struct forecast *forecast, struct slice name) {
+    return (struct foreseen_key *)table_find(&forecast->keys, name);
+}
+
+static void free_key(void *context, struct table_node *node) {
+    (void)context;
+    memory_free(node);
 }
 
 static uint64_t size_so_far(const struct call *call, size_t index) {
@@ -31,14 +39,20 @@ static uint64_t size_so_far(const struct call *call, size_t index) {
 void forecast_note(struct call *call, size_t index, uint64_t size) {
     const uint64_t absurd = UINT64_C(1) << 50; /* It keeps the sums from overflowing. */
     struct forecast *forecast = call->forecast;
-    if (size > absurd) size = absurd;
-    if (size > 0 && size < LARGE_SIZE) return;
+    forecast->failed |= size > absurd || forecast->growth > (int64_t)absurd;
+    if (forecast->failed) return;
+    if (size > 0 && size < NOTED_SIZE) return;
     uint64_t before = size_so_far(call, index);
-    if (size > 0 ? size <= before : before < LARGE_SIZE) return;
+    if (size > 0 ? size <= before : before < NOTED_SIZE) return;
     struct foreseen_key *key = find_key(forecast, call->argv[index]);
-    if (!key && forecast->count == MOST_KEYS) return;
-    if (!key) key = &forecast->keys[forecast->count++];
-    *key = (struct foreseen_key){call->argv[index], size};
+    if (!key) {
+        if (!(key = memory_allocate(sizeof *key + call->argv[index].len))) {
+            forecast->failed = true;
+            return;
+        }
+        table_insert(&forecast->keys, &key->node, call->argv[index]);
+    }
+    key->size = size;
     forecast->growth += (int64_t)size - (int64_t)before;
     if (forecast->growth > forecast->peak_growth) forecast->peak_growth = forecast->growth;
 }
@@ -69,15 +83,14 @@ static void foresee_command(struct call *call, const struct command_entry *comma
         foresee_copy(call);
 }
 
-/* The most by which the large keys will have grown at any point, or SIZE_MAX without memory. */
+/* The most by which the keys will have grown at any point, or SIZE_MAX if that is not known. */
 static size_t foresee_growth(struct call call, struct registry *registry,
                              const struct transaction *transaction) {
     struct slice *argv = memory_allocate(transaction->longest_argc * sizeof *argv);
     if (!argv) return SIZE_MAX;
     struct reply unread = {.out = EMPTY_BUFFER, .version = 2, .limit = call.reply->limit};
-    struct forecast forecast;
-    forecast.count = 0;
-    forecast.growth = forecast.peak_growth = 0;
+    struct forecast forecast = {0};
+    table_init(&forecast.keys, offsetof(struct foreseen_key, name));
     call.argv = argv;
     call.reply = &unread;
     call.forecast = &forecast;
@@ -89,7 +102,9 @@ static size_t foresee_growth(struct call call, struct registry *registry,
     }
     buffer_release(&unread.out);
     memory_free(argv);
-    return (size_t)forecast.peak_growth;
+    table_for_each(&forecast.keys, free_key, NULL);
+    table_release(&forecast.keys);
+    return forecast.failed ? SIZE_MAX : (size_t)forecast.peak_growth;
 }
 
 bool forecast_fits(const struct call *exec, struct registry *registry,
@@ -97,11 +112,10 @@ bool forecast_fits(const struct call *exec, struct registry *registry,
     if (memory_limit() == 0) return true;
     if (memory_is_full()) return false;
     size_t growth = foresee_growth(*exec, registry, transaction);
-    if (growth > 0 && !memory_has_room(growth)) return false;
+    if (growth >= LARGE_GROWTH && !memory_has_room(growth)) return false;
     /* The arguments themselves may all be stored. */
     memory_begin_credit();
-    bool fits =
-        transaction->queue.len < LARGE_SIZE || memory_has_room(growth + transaction->queue.len);
+    bool fits = memory_has_room(growth + transaction->queue.len);
     memory_end_credit();
     return fits;
 }

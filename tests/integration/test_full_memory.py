@@ -57,6 +57,11 @@ class FullMemory(ServerTest):
     def test_a_transaction_that_asks_for_too_much_is_refused_whole(self):
         self.client("SETBIT", "large", 8 * (LIMIT * 2 // 3), 1)
         for command in [
+            ["BF.RESERVE", "f", 0.01, 10**9],
+            ["CF.RESERVE", "f", 10**9],
+            ["CBF.RESERVE", "f", 0.01, 10**9],
+            ["BF.INSERT", "f", "CAPACITY", 10**9, "ITEMS", "new"],
+            ["CF.INSERTNX", "f", "CAPACITY", 10**9, "ITEMS", "new"],
             ["SETBIT", "f", 2**32 - 1, 1],
             ["SETRANGE", "f", 500_000_000, "x"],
             ["BITFIELD", "f", "SET", "u8", 2**31, 1],
@@ -65,6 +70,7 @@ class FullMemory(ServerTest):
         ]:
             with self.subTest(command):
                 self.assert_aborted(["DEL", "f"], command)
+        self.assert_aborted(["DEL", "f"], *(["BF.RESERVE", i, 0.01, 50_000] for i in range(2000)))
 
     def test_what_a_transaction_frees_or_has_already_is_not_held_against_it(self):
         bit = 8 * (LIMIT * 2 // 3)

@@ -207,7 +207,7 @@ static void cmd_debug(struct call *call) {
 #define INFO_SYNTAX "key [CAPACITY | SIZE | FILTERS | ITEMS | EXPANSION]"
 
 static const struct command bloom_rows[] = {
-    {"bf.reserve", cmd_reserve, 4, 11, CMD_WRITE | CMD_GROWS, .keys = {1, 1},
+    {"bf.reserve", cmd_reserve, 4, 11, CMD_FORETELLS | CMD_WRITE | CMD_GROWS, .keys = {1, 1},
      .variant = FILTER_BLOOM,
      .syntax = "key error_rate capacity [EXPANSION expansion] [NONSCALING] [WINDOW seconds] "
                "[SLICES slices]",
@@ -215,7 +215,8 @@ static const struct command bloom_rows[] = {
     FILTER_ADD_ROW("bf.add", FILTER_BLOOM, "Adds an item; answers 1 if it was absent."),
     {"bf.madd", filter_cmd_madd, 3, 0, FILTER_ADDS, .keys = {1, 1}, .variant = FILTER_BLOOM,
      .syntax = "key item [item ...]", .summary = "Adds several items."},
-    {"bf.insert", cmd_insert, 4, 0, FILTER_ADDS, .keys = {1, 1}, .variant = FILTER_BLOOM,
+    {"bf.insert", cmd_insert, 4, 0, CMD_FORETELLS | FILTER_ADDS, .keys = {1, 1},
+     .variant = FILTER_BLOOM,
      .syntax = "key [CAPACITY capacity] [ERROR error] [EXPANSION expansion] [NOCREATE] "
                "[NONSCALING] ITEMS item [item ...]",
      .summary = "Adds items, creating the filter as told if it is missing."},
@@ -230,7 +231,7 @@ static const struct command bloom_rows[] = {
 };
 
 static const struct command counting_rows[] = {
-    {"cbf.reserve", cmd_reserve, 4, 7, CMD_WRITE | CMD_GROWS, .keys = {1, 1},
+    {"cbf.reserve", cmd_reserve, 4, 7, CMD_FORETELLS | CMD_WRITE | CMD_GROWS, .keys = {1, 1},
      .variant = FILTER_COUNTING,
      .syntax = "key error_rate capacity [EXPANSION expansion] [NONSCALING]",
      .summary = "Creates a counting Bloom filter."},

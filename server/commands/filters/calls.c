@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "server/base/memory.h"
+#include "server/dispatch/forecast.h"
 #include "server/values/redisson.h"
 
 struct filter_params filter_call_defaults(const struct call *call) {
@@ -97,7 +98,10 @@ void filter_call_fail_creation(struct call *call, const struct filter_params *pa
 
 struct entry *filter_call_create(struct call *call, const struct filter_params *params) {
     struct filter *filter;
-    enum filter_status status = filter_create(params, memory_for_data(), &filter);
+    /* Asked for as a whole, so that eviction learns the whole size if it is refused. */
+    enum filter_status status = memory_has_room(filter_planned_size(params))
+                                    ? filter_create(params, memory_for_data(), &filter)
+                                    : FILTER_NO_MEMORY;
     struct entry *entry = NULL;
     if (status == FILTER_OK) {
         entry = keyspace_put(call->keyspace, call->session->db, call->argv[1],
@@ -108,7 +112,12 @@ struct entry *filter_call_create(struct call *call, const struct filter_params *
     return entry;
 }
 
+bool filter_call_foretell(struct call *call, const struct filter_params *params) {
+    return call->forecast && call_foretell(call, 1, 1 + (params ? filter_planned_size(params) : 0));
+}
+
 void filter_call_reserve(struct call *call, const struct filter_params *params) {
+    if (filter_call_foretell(call, params)) return;
     struct entry *entry;
     if (!call_find_typed(call, 1, filter_value_type(params->kind), &entry)) return;
     if (entry)

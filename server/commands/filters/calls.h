@@ -48,6 +48,8 @@ void filter_call_fail_creation(struct call *call, const struct filter_params *pa
                                enum filter_status status);
 /* Stores a new filter at argv[1]; NULL on failure. */
 struct entry *filter_call_create(struct call *call, const struct filter_params *params);
+/* As call_foretell, for the filter that `params`, which may be NULL, would make at argv[1]. */
+bool filter_call_foretell(struct call *call, const struct filter_params *params);
 /* The rest of a RESERVE command. */
 void filter_call_reserve(struct call *call, const struct filter_params *params);
 

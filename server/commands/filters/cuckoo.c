@@ -155,16 +155,17 @@ static void cmd_debug(struct call *call) {
 #define INSERT_SYNTAX "key [CAPACITY capacity] [NOCREATE] ITEMS item [item ...]"
 
 static const struct command commands[] = {
-    {"cf.reserve", cmd_reserve, 3, 11, CMD_WRITE | CMD_GROWS, .keys = {1, 1},
+    {"cf.reserve", cmd_reserve, 3, 11, CMD_FORETELLS | CMD_WRITE | CMD_GROWS, .keys = {1, 1},
      .variant = FILTER_CUCKOO,
      .syntax = "key capacity [ERROR error] [BUCKETSIZE bucketsize] [MAXITERATIONS maxiterations] "
                "[EXPANSION expansion]",
      .summary = "Creates a cuckoo filter."},
     FILTER_ADD_ROW("cf.add", FILTER_CUCKOO, "Stores one more copy of an item."),
     FILTER_ADD_ROW("cf.addnx", FILTER_CUCKOO | ONLY_ABSENT, "Adds an item if it is absent."),
-    {"cf.insert", cmd_insert, 4, 0, FILTER_ADDS, .keys = {1, 1}, .variant = FILTER_CUCKOO,
-     .syntax = INSERT_SYNTAX, .summary = "Stores one more copy of each item."},
-    {"cf.insertnx", cmd_insert, 4, 0, FILTER_ADDS, .keys = {1, 1},
+    {"cf.insert", cmd_insert, 4, 0, CMD_FORETELLS | FILTER_ADDS, .keys = {1, 1},
+     .variant = FILTER_CUCKOO, .syntax = INSERT_SYNTAX,
+     .summary = "Stores one more copy of each item."},
+    {"cf.insertnx", cmd_insert, 4, 0, CMD_FORETELLS | FILTER_ADDS, .keys = {1, 1},
      .variant = FILTER_CUCKOO | ONLY_ABSENT, .syntax = INSERT_SYNTAX,
      .summary = "Adds each item that is absent."},
     FILTER_COMMON_ROWS("cf", FILTER_CUCKOO),

@@ -286,6 +286,7 @@ static void add_to_bloom(struct call *call, struct entry *entry, const struct sl
 }
 
 void filter_call_add_many(struct call *call, const struct filter_params *params, size_t first) {
+    if (filter_call_foretell(call, params)) return;
     struct entry *entry = filter_for_adding(call, params);
     if (!entry) return;
     /* If every item was present, adding them again changes nothing and gives the usual reply. */
