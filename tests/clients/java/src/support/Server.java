@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static support.Support.HOST;
 import static support.Support.PATIENCE;
+import static support.Support.fromRunner;
 
 import java.io.BufferedReader;
 import java.io.IOException;
@@ -41,14 +42,6 @@ public final class Server implements AutoCloseable {
         var lines = new ArrayList<>(fromRunner("CLIENTS_SETTINGS").lines().toList());
         lines.addAll(List.of(settings));
         return new Server(fromRunner("CLIENTS_SERVER"), lines);
-    }
-
-    public static Server sentinel(String... settings) throws Exception {
-        return new Server("redis-sentinel", List.of(settings));
-    }
-
-    private static String fromRunner(String name) {
-        return Objects.requireNonNull(System.getenv(name), name + " is set by tests/clients/run");
     }
 
     public String address() {
