@@ -147,7 +147,8 @@ static enum config_start read_command_line(struct command_line *line) {
         if (!read_flag(line, &error)) mistakes_add(&line->mistakes, &error);
     }
     if (line->mistakes.count > 0) return CONFIG_FAILED;
-    if (redis_defaults_overrule(line->config, &error) && show(line, &error))
+    if (config_check_initial_sizes(&line->config->settings, &error) &&
+        redis_defaults_overrule(line->config, &error) && show(line, &error))
         return line->at < line->argc ? CONFIG_DONE : CONFIG_RUN;
     mistakes_add(&line->mistakes, &error);
     return CONFIG_FAILED;

@@ -1,5 +1,7 @@
 #include <assert.h>
+#include <inttypes.h>
 
+#include "filters/redisbloom/module.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
 #include "server/config/state.h"
@@ -175,9 +177,20 @@ static void change_exchange(struct change *change, struct settings *settings) {
     }
 }
 
+bool config_check_initial_sizes(const struct settings *settings, struct error *error) {
+    const struct filter_defaults *filters = &settings->filters;
+    if (filters->filter_layout != FILTER_REDISBLOOM) return true;
+    bool bloom_fits = filters->bf_initial_size <= REDISBLOOM_MAX_CAPACITY;
+    if (bloom_fits && filters->cf_initial_size <= REDISBLOOM_MAX_CAPACITY) return true;
+    const struct setting *setting =
+        setting_find(slice_of(bloom_fits ? "cf-initial-size" : "bf-initial-size"));
+    return error_set(error, "Value for `%s` must be in the range [%" PRId64 ", %d]", setting->name,
+                     setting->min, REDISBLOOM_MAX_CAPACITY);
+}
+
 static bool change_apply(struct change *change, struct config *config, struct error *error) {
     change_exchange(change, &config->settings);
-    bool accepted = true;
+    bool accepted = config_check_initial_sizes(&config->settings, error);
     for (size_t i = 0; i < config->listener_count && accepted; i++)
         accepted = config->listeners[i].call(config->listeners[i].context, error);
     if (accepted) return true;

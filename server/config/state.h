@@ -34,6 +34,9 @@ struct config {
 bool config_give(struct config *config, const struct setting *setting, const struct slice *words,
                  size_t count, const char *place, struct error *error);
 
+/* False if an add could not create a filter, because RedisBloom's layout allows none so large. */
+bool config_check_initial_sizes(const struct settings *settings, struct error *error);
+
 /* These apply every good line, and add the bad ones to `mistakes`. They fail only if a file itself
  * cannot be read. config_include takes the words after `include`. */
 bool config_read_file(struct config *config, const char *path, struct mistakes *mistakes,

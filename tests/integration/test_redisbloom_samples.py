@@ -10,7 +10,7 @@ from dumps import (
     read_chunks,
     scan_dump,
 )
-from harness import ServerTest
+from harness import Server, ServerTest
 
 PROBES = MANIFEST["probes"]
 
@@ -107,3 +107,14 @@ class Samples(ServerTest):
             self.assertEqual(payload(theirs[:-FOOTER_SIZE], version=14), theirs)
             oldest_version = 6 if key == "s" else 8
             self.assertEqual(client("DUMP", key), payload(theirs[:-FOOTER_SIZE], oldest_version))
+
+    def test_initial_sizes_that_the_layout_does_not_allow_are_refused(self):
+        client = self.connect(self.start(*THEIR_LAYOUT))
+        for name, least in ("bf-initial-size", 1), ("cf-initial-size", 4):
+            limit = f"'{name}') - Value for `{name}` must be in the range [{least}, 1073741824]"
+            self.assert_error(limit, client, "CONFIG", "SET", name, 5000000000)
+        self.assertEqual(client.pipeline([("BF.ADD", "b", "x"), ("CF.ADD", "c", "x")]), [1, 1])
+        client("CONFIG", "SET", "filter-layout", "native", "bf-initial-size", 2**30 + 1)
+        self.assert_error("must be in", client, "CONFIG", "SET", "filter-layout", "redisbloom")
+        said = self.own(Server(*THEIR_LAYOUT)).start_fails("--cf-initial-size", 2**30 + 1)
+        self.assertIn("`cf-initial-size` must be in", said)
