@@ -4,8 +4,7 @@
  * get its error. Each gate has one owner, named below. A checkpoint is for a decision that depends
  * on the call or on the moment, and it can also make the call wait.
  *
- * Both apply to a transaction or a script as a whole, before any of it runs. A session that applies
- * a primary's commands passes them all, because those commands have happened already. */
+ * Both apply to a transaction or a script as a whole, before any of it runs. */
 #pragma once
 
 #include "server/dispatch/command.h"

@@ -13,7 +13,6 @@ enum session_flag {
     SESSION_IN_MULTI = 1 << 3,
     SESSION_SUBSCRIBED = 1 << 4,
     SESSION_REPLICA = 1 << 5,   /* A replica that this server feeds. */
-    SESSION_UPSTREAM = 1 << 6,  /* A primary's commands: passes every gate and access check. */
     SESSION_SILENT = 1 << 7,    /* CLIENT REPLY OFF. */
     SESSION_SKIP_NEXT = 1 << 8, /* CLIENT REPLY SKIP: drops the next command's reply. */
     /* Blocked, perhaps for ever, so its socket is watched in case the client leaves. */

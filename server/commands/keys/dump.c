@@ -123,8 +123,7 @@ static void cmd_restore(struct call *call) {
     int64_t expires_ms;
     if (!parse_expiry(call, options.absolute, &expires_ms)) return;
     struct slice payload = call->argv[3];
-    /* A primary that is ahead of us may have gone on to use the key, and will say when it goes. */
-    if (expires_ms > keyspace_time(call->keyspace) || (call->session->flags & SESSION_UPSTREAM)) {
+    if (expires_ms > keyspace_time(call->keyspace)) {
         if (call_put_made(call, payload, payload.len * WORK_A_PAYLOAD_BYTE, read_payload,
                           (struct place){call->session->db, call->argv[1]}, expires_ms))
             reply_ok(call->reply);

@@ -32,7 +32,7 @@ static struct entry *create_hash(struct call *call, const struct slice *pairs, s
 /* False, with the error replied, unless the field may be set, or removed if `content` is NULL. */
 static bool may_change(struct call *call, const struct entry *entry, struct slice field,
                        const struct slice *content) {
-    if (!entry || (call->session->flags & SESSION_UPSTREAM)) return true;
+    if (!entry) return true;
     const char *error = redisson_objection(call->keyspace, entry, field, content);
     if (error) reply_error(call->reply, "%s", error);
     return !error;
