@@ -10,6 +10,7 @@
 #include "cli/json.h"
 #include "cli/kinds.h"
 #include "cli/outcome.h"
+#include "cli/output_file.h"
 #include "cli/subcommands.h"
 #include "cli/text.h"
 #include "filters/library/export_file.h"
@@ -23,7 +24,7 @@ struct transfer {
     const struct kind *kind;
     struct connection connection;
     struct export_file file;
-    struct buffer draft; /* The name of a file or key that takes the real one's place when whole. */
+    struct buffer draft; /* The name of a key that takes the real one's place when whole. */
     uint64_t bytes;
 };
 
@@ -51,11 +52,6 @@ static void report(const struct transfer *transfer, const struct options *option
     json_close(&json, '}');
 }
 
-static bool cannot_write(const struct transfer *transfer) {
-    return fail(EXIT_FAILED, "cannot write %s: %s", transfer->piped ? "the output" : transfer->path,
-                strerror(errno));
-}
-
 static bool save_chunk(struct transfer *transfer, const redisReply *reply, int64_t *iterator) {
     if (reply->elements != 2 || reply->element[0]->type != REDIS_REPLY_INTEGER) {
         connection_reject(reply);
@@ -65,15 +61,17 @@ static bool save_chunk(struct transfer *transfer, const redisReply *reply, int64
     }
     const redisReply *chunk = reply->element[1];
     *iterator = reply->element[0]->integer;
-    if (*iterator == 0) return export_file_finish(&transfer->file) || cannot_write(transfer);
+    if (*iterator == 0)
+        return export_file_finish(&transfer->file) || output_file_fail(transfer->path);
     transfer->bytes += chunk->len;
     return export_file_write(&transfer->file, *iterator, chunk->str, chunk->len) ||
-           cannot_write(transfer);
+           output_file_fail(transfer->path);
 }
 
-static bool download(struct transfer *transfer, FILE *stream) {
+static bool download(void *context, FILE *stream) {
+    struct transfer *transfer = context;
     if (!export_file_create(&transfer->file, stream, (enum bloomery_kind)(transfer->kind - kinds)))
-        return cannot_write(transfer);
+        return output_file_fail(transfer->path);
     int64_t iterator = 0;
     bool saved;
     do {
@@ -88,27 +86,9 @@ static bool download(struct transfer *transfer, FILE *stream) {
     return saved;
 }
 
-/* A device, a named pipe or a link to nothing is written through: renaming would replace it. */
-static bool download_to_file(struct transfer *transfer) {
-    char resolved[PATH_MAX];
-    const char *path = realpath(transfer->path, resolved) ? resolved : transfer->path;
-    struct stat old;
-    bool exists = lstat(path, &old) == 0, direct = exists && !S_ISREG(old.st_mode);
-    if (!draft_name(&transfer->draft, path)) return false;
-    FILE *stream = direct ? fopen(path, "wb") : fopen(transfer->draft.data, "wbx");
-    if (!stream) return cannot_write(transfer);
-    if (exists && !direct) fchmod(fileno(stream), old.st_mode & 0777);
-    bool saved = download(transfer, stream);
-    if (saved && !direct && (fsync(fileno(stream)) != 0 || rename(transfer->draft.data, path) != 0))
-        saved = cannot_write(transfer);
-    if (fclose(stream) != 0 && saved) saved = cannot_write(transfer);
-    if (!saved && !direct) unlink(transfer->draft.data);
-    return saved;
-}
-
 void run_export(const struct options *options) {
     struct transfer transfer = transfer_of(options);
-    transfer.piped |= strcmp(transfer.path, "/dev/stdout") == 0; /* Or the report would join it. */
+    transfer.piped = output_file_is_piped(transfer.path);
     if (transfer.piped && (isatty(STDOUT_FILENO) || options->values[OPTION_JSON])) {
         fail(EXIT_USAGE, "a dump is binary, so it cannot go to a terminal or along with --json");
         return;
@@ -116,12 +96,9 @@ void run_export(const struct options *options) {
     if (connection_open(&transfer.connection, options) &&
         (transfer.kind = kind_of_filter(&transfer.connection, transfer.key))) {
         outcome_catch_signals();
-        if (transfer.piped)
-            download(&transfer, stdout);
-        else if (download_to_file(&transfer))
+        if (output_file_write(transfer.path, download, &transfer) && !transfer.piped)
             report(&transfer, options, "Exported");
     }
-    buffer_release(&transfer.draft);
     connection_close(&transfer.connection);
 }
 

@@ -48,6 +48,11 @@ static const struct subcommand {
      "FILE comes from export or libbloomery; - is standard input. KEY appears whole\n"
      "or not at all.\n\n"
      "  bloomery-tool import ids ids.filter --replace"},
+    {"backup", run_backup, "FILE", 1, 1, 0, false, "Save all of a server's data to a file",
+     "FILE is replaced only by a whole snapshot with every checksum right; - is\n"
+     "standard output. To restore it, copy it into an empty data folder as\n"
+     "bloomery.snapshot.\n\n"
+     "  bloomery-tool backup /backups/monday.snapshot -h filters.internal"},
     {"check", run_check, "FOLDER", 1, 1, OPTION_BIT(OPTION_SALVAGE), true,
      "Verify, describe or salvage a data folder",
      "No server may be using FOLDER, which is never changed. Exits with 1 if it is\n"

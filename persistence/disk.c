@@ -27,6 +27,7 @@ enum { WRITE_BACK_IN_FLIGHT = 8 << 20 }; /* Enough to keep a disk busy. */
 struct real_disk {
     struct disk disk;
     int folder;
+    int lock; /* -1 if there is no lock file. */
 };
 
 static int folder_of(struct disk *disk) {
@@ -131,6 +132,8 @@ static int real_list(struct disk *disk, disk_visitor *visit, void *context) {
 }
 
 static void real_destroy(struct disk *disk) {
+    int lock = ((struct real_disk *)disk)->lock;
+    if (lock >= 0) close(lock);
     close(folder_of(disk));
     free(disk);
 }
@@ -161,23 +164,39 @@ static int make_directories(const char *path) {
     return 0;
 }
 
+/* Only a lock on a file reaches other hosts over NFS. The folder is locked too, because earlier
+ * releases look there, and because that lock holds even if somebody deletes the file. The file is
+ * empty and stays, so there is nothing in it to go stale. */
+static int take_locks(int folder, enum disk_access access, int *lock) {
+    int operation = (access == DISK_INSPECT ? LOCK_SH : LOCK_EX) | LOCK_NB;
+    if (flock(folder, operation) < 0) return errno;
+    int flags = access == DISK_INSPECT ? O_RDONLY : access == DISK_OWN ? O_RDWR | O_CREAT : O_RDWR;
+    *lock = openat(folder, DISK_LOCK_NAME, flags | O_CLOEXEC, FILE_PERMISSIONS);
+    if (*lock >= 0) return status_of(flock(*lock, operation));
+    /* Whoever cannot write to the folder cannot harm its owner either. */
+    int status = errno;
+    return status == ENOENT || faccessat(folder, ".", W_OK, AT_EACCESS) < 0 ? 0 : status;
+}
+
 int disk_open_folder(const char *path, enum disk_access access, struct disk **out) {
     *out = NULL;
     int folder = open_directory(AT_FDCWD, path);
-    if (folder < 0 && errno == ENOENT && access == DISK_OWN) {
+    if (folder < 0 && errno == ENOENT && access != DISK_INSPECT) {
         int status = make_directories(path);
         if (status != 0) return status;
         folder = open_directory(AT_FDCWD, path);
     }
     if (folder < 0) return errno;
-    /* The lock is on the folder itself, so there is no lock file to go stale or be deleted. */
-    int status = status_of(flock(folder, (access == DISK_OWN ? LOCK_EX : LOCK_SH) | LOCK_NB));
+    int lock = -1;
+    int status = take_locks(folder, access, &lock);
     struct real_disk *real = status == 0 ? malloc(sizeof *real) : NULL;
     if (!real) {
+        if (lock >= 0) close(lock);
         close(folder);
         return status != 0 ? status : ENOMEM;
     }
     real->folder = folder;
+    real->lock = lock;
     real->disk = (struct disk){.open = real_open,
                                .close = real_close,
                                .size = real_size,

@@ -48,8 +48,11 @@ struct disk {
 
 enum disk_access {
     DISK_OWN,    /* Creates the folder if it is missing, and shares it with nobody. */
+    DISK_FILL,   /* The same, for a folder that no server knows yet, so it gets no lock file. */
     DISK_INSPECT /* Shares it with other inspectors only. */
 };
+
+#define DISK_LOCK_NAME "bloomery.lock"
 
 /* A real folder, locked until `destroy`. EWOULDBLOCK: another process has it. */
 int disk_open_folder(const char *path, enum disk_access access, struct disk **out);

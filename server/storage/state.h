@@ -49,5 +49,6 @@ bool storage_save_now(struct storage *storage, struct error *error);
 /* Loads or imports the data, and starts the write log. */
 bool storage_load(struct storage *storage, struct error *error);
 void storage_register_commands(struct storage *storage, struct registry *registry);
+void storage_register_backup(struct storage *storage, struct registry *registry);
 void storage_save_if_due(struct storage *storage);
 void storage_note_stop(struct storage *storage);

@@ -91,6 +91,7 @@ struct storage *storage_open_disk(const struct storage_needs *needs, struct disk
     list_append(&storage->journal->subscribers, &storage->subscriber.link);
     abort_unsure_rebuilds(storage);
     storage_register_commands(storage, needs->registry);
+    storage_register_backup(storage, needs->registry);
     tick_soon(storage);
     storage_settle(storage);
     return storage;

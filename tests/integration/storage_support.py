@@ -4,13 +4,13 @@ import resource
 
 from harness import ServerTest, wait_until
 
-SNAPSHOT = "bloomery.snapshot"
+SNAPSHOT, LOCK = "bloomery.snapshot", "bloomery.lock"
 VERSION_OFFSET, FILE_HEADER, RECORD_HEADER = 8, 52, 20
 BATCH, MARK = 3, 7
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != LOCK}
 
 
 def logs_of(server):

@@ -19,6 +19,7 @@ from dumps import (
 )
 from harness import DATA, Server, ServerTest
 from rdb_types import FIELDS, HASHES, OTHERS, hashes_with_room_for_expiry
+from storage_support import contents as folder_contents
 
 SAMPLE = SAMPLES / MANIFEST["rdb"]
 GOOD = record(b"good", text_value(b"value"))
@@ -45,7 +46,7 @@ class Import(ServerTest):
         return path
 
     def folder(self):
-        return {path.name: path.read_bytes() for path in self.server.dir.iterdir()}
+        return folder_contents(self.server.dir)
 
     def test_the_sample_with_its_databases_expiry_times_and_report(self):
         self.server.start("--import", SAMPLE).kill()

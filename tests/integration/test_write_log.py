@@ -1,11 +1,13 @@
 """The write log. Servers have no save rules here, so a snapshot cannot cover for it."""
 
+import fcntl
 import os
 import select
 import shutil
 
 from harness import ReplyError, wait_until
 from storage_support import (
+    LOCK,
     SNAPSHOT,
     VERSION_OFFSET,
     StorageTest,
@@ -180,6 +182,22 @@ class Damage(StorageTest):
         server, _, _ = self.killed_after_three_adds()
         overwrite(logs_of(server)[0], VERSION_OFFSET, b"\x03")
         self.assert_refused_untouched(server, f"{logs_of(server)[0]} has format version 3")
+
+
+class Locking(StorageTest):
+    def test_a_lock_on_the_file_or_on_the_folder_excludes_a_server(self):
+        """Another host can be seen only through the first, and an earlier release the second."""
+        server = self.start()
+        server.stop()
+        for path in server.dir / LOCK, server.dir:
+            holder = os.open(path, os.O_RDONLY)
+            fcntl.flock(holder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self.assert_refused_untouched(server, "in use by another process")
+            fcntl.flock(holder, fcntl.LOCK_UN)
+            server.start()
+            self.assertRaises(BlockingIOError, fcntl.flock, holder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            server.kill()
+            os.close(holder)
 
 
 class Removal(StorageTest):

@@ -164,7 +164,7 @@ static void note_occupant(void *occupied, const char *name) {
 }
 
 bool inspection_save(struct inspection *inspection, const char *path, struct error *error) {
-    struct disk *disk = storage_open_folder(path, DISK_OWN, error);
+    struct disk *disk = storage_open_folder(path, DISK_FILL, error);
     if (!disk) return false;
     bool occupied = false;
     int file = DISK_NO_FILE;
