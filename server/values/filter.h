@@ -1,4 +1,5 @@
-/* server/values/filter.h: filters as values, and their changes as effects. */
+/* server/values/filter.h: filters as values. A value owns its filter. Every call here that changes
+ * one journals the change, and only the thread that owns the keyspace may make it. */
 #pragma once
 
 #include "server/values/filter_change.h"

@@ -155,6 +155,23 @@ static void an_exclusion_survives_only_if_no_part_may_hold_the_item(void **state
     }
 }
 
+static void a_merge_of_very_many_exclusions_hides_no_member(void **state) {
+    (void)state;
+    enum { COUNT = 9000, HELD = 8000 };
+    struct filter *parts[5];
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        parts[i] = part(0, i < 4 ? COUNT : HELD);
+        for (uint64_t id = 0; i < 4 && id < COUNT; id++) exclude(parts[i], id);
+    }
+    const char *reason;
+    const struct filter *const *sources = (const struct filter *const *)parts + 1;
+    assert_int_equal(filter_merge(parts[0], sources, 4, false, &reason), FILTER_OK);
+    ids_assert_present(parts[0], 0, HELD);
+    assert_int_equal(ids_found(parts[0], HELD, COUNT - HELD),
+                     ids_found(parts[4], HELD, COUNT - HELD));
+    for (size_t i = 0; i < COUNT_OF(parts); i++) filter_destroy(parts[i]);
+}
+
 static void each_failed_allocation_leaves_the_destination_intact(void **state) {
     (void)state;
     struct filter *dest = part(0, 10), *source = part(5, 4 * CAPACITY);
@@ -206,6 +223,7 @@ int main(void) {
         cmocka_unit_test(the_rate_holds_up_to_the_last_merge_and_after),
         cmocka_unit_test(different_shapes_and_seeds_are_refused_with_the_reason),
         cmocka_unit_test(an_exclusion_survives_only_if_no_part_may_hold_the_item),
+        cmocka_unit_test(a_merge_of_very_many_exclusions_hides_no_member),
         cmocka_unit_test(each_failed_allocation_leaves_the_destination_intact),
         cmocka_unit_test(a_capture_does_not_see_a_later_merge),
     };

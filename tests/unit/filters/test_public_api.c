@@ -209,6 +209,28 @@ static void only_like_bloom_filters_merge(void **state) {
     bloomery_destroy(cuckoo);
 }
 
+static void an_incomplete_filter_calls_nothing_absent_until_it_is_accepted(void **state) {
+    (void)state;
+    static const char *const names[] = {"bloom", "counting", "cuckoo", "their-bloom",
+                                        "their-cuckoo"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        char path[4096];
+        snprintf(path, sizeof path, "%s/exports/incomplete/%s.filter", TEST_DATA, names[i]);
+        FILE *stream = fopen(path, "rb");
+        struct bloomery_filter *filter;
+        assert_non_null(stream);
+        assert_int_equal(bloomery_read(stream, &filter), BLOOMERY_OK);
+        fclose(stream);
+        assert_true(bloomery_is_incomplete(filter) && bloomery_contains(filter, "lost", 4));
+        assert_int_equal(bloomery_count(filter, "lost", 4), 1);
+        if (bloomery_describe(filter).kind != BLOOMERY_BLOOM)
+            assert_int_equal(bloomery_remove(filter, "kept", 4), BLOOMERY_INCOMPLETE);
+        bloomery_accept(filter);
+        assert_true(bloomery_contains(filter, "kept", 4) && !bloomery_contains(filter, "lost", 4));
+        bloomery_destroy(filter);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stored_samples_still_open_and_work),
@@ -217,6 +239,7 @@ int main(void) {
         cmocka_unit_test(a_load_gives_a_whole_filter_or_none),
         cmocka_unit_test(bad_options_are_refused),
         cmocka_unit_test(a_batch_says_which_items_a_full_filter_took),
+        cmocka_unit_test(an_incomplete_filter_calls_nothing_absent_until_it_is_accepted),
         cmocka_unit_test(only_like_bloom_filters_merge),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
