@@ -9,6 +9,7 @@ from dumps import (
     digests,
     module_value,
     payload,
+    read_chunks,
     record,
     snapshot,
     text_value,
@@ -83,6 +84,11 @@ class Versions(SourceTest):
             self.follow(settings={}, answers=answers)
             self.assertIn("version 2.2.4", self.stop_cause())
             self.assertEqual(self.source.full_syncs, 0)
+
+    def test_a_cuckoo_load_whose_chunks_will_not_come_stops_it(self):
+        header = read_chunks(SAMPLES / "cuckoo-plain.scandump")[0]
+        self.follow(answers=module_list(80800, []))
+        self.assert_stops("'c' in database 0: this version", ("CF.LOADCHUNK", "c", *header))
 
     def test_the_other_modules_of_redis_stack_are_passed_over(self):
         client = self.follow(settings={}, answers=module_list(20816, []))

@@ -14,7 +14,11 @@
 enum question { BLOOM_SETTINGS, CUCKOO_SETTINGS, MODULE_LIST, MODULE_INFO, QUESTIONS };
 enum { LONGEST_ANSWER = 1 << 20 };
 /* RedisBloom's versions, as MODULE LIST gives them. Up to 2.2.4 it sized filters in another way. */
-enum { OLDEST_VERSION = 20205, FIRST_VERSION_WITH_SETTINGS = 79900 };
+enum {
+    OLDEST_VERSION = 20205,
+    FIRST_VERSION_WITH_SETTINGS = 79900,
+    LAST_VERSION_DROPPING_CHUNKS = 80800
+};
 
 struct slice questions_about_traits(void) {
     return SLICE(SETTINGS_QUESTIONS MODULE_QUESTIONS);
@@ -226,6 +230,7 @@ enum answers_status answers_read_traits(struct slice *input, const struct settin
         out->module = MODULE_NONE;
     else if (!describe_untold(&found, arguments, settings, out, error))
         return ANSWERS_HOPELESS;
+    out->drops_cuckoo_chunks = found.version > 0 && found.version <= LAST_VERSION_DROPPING_CHUNKS;
     return ANSWERS_READ;
 }
 

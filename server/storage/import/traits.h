@@ -19,6 +19,8 @@ struct redis_traits {
     /* The source has not told these defaults itself, so a filter made from them may have another
      * size there. That costs no member unless the filter runs out of room here. */
     bool guesses_bloom_defaults, guesses_cuckoo_defaults;
+    /* When a client loads a cuckoo filter in chunks, the source passes on only the header. */
+    bool drops_cuckoo_chunks;
 };
 
 bool redis_traits_equal(const struct redis_traits *a, const struct redis_traits *b);

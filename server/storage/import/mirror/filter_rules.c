@@ -148,6 +148,9 @@ static bool judge_chunk(const struct order *order, enum chunk_status status) {
 
 static bool load_header(const struct order *order, struct chunk_input input) {
     enum filter_kind kind = order_filter_kind(order);
+    if (kind == FILTER_CUCKOO && order->mirror->traits.drops_cuckoo_chunks)
+        return order_refuse(order, "this version of RedisBloom does not pass on a cuckoo filter's "
+                                   "chunks, so only a new snapshot has them");
     if (kind == FILTER_CUCKOO && input.size == OLD_CUCKOO_HEADER_SIZE)
         return order_refuse(order, "RedisBloom 2.0 or earlier made this cuckoo filter, with a hash "
                                    "that no later version has");
