@@ -5,6 +5,7 @@
 #include "server/base/log.h"
 #include "server/base/memory.h"
 #include "server/storage/import/import.h"
+#include "server/storage/import/takeover.h"
 #include "server/storage/recovery/recovery.h"
 #include "server/storage/state.h"
 
@@ -61,7 +62,7 @@ static bool import(struct storage *storage, struct recovery *recovery, struct er
     storage->saver.last_log_number = recovery_highest_number(recovery);
     write_log_start(&storage->log, NULL);
     if (!storage_save_now(storage, error)) return false;
-    import_settle(storage->settings);
+    takeover_conclude(storage->settings);
     return true;
 }
 
@@ -69,11 +70,11 @@ static bool load(struct storage *storage, struct recovery *recovery, struct erro
     struct keyspace *keyspace = storage->keyspace;
     int64_t started_us = clock_steady_us();
     if (!read_folder(recovery, keyspace, error)) return false;
-    bool is_empty = count_keys(keyspace) == 0;
-    if (is_empty && import_is_due(storage->settings, recovery->has_snapshot))
-        return import(storage, recovery, error);
+    enum takeover takeover =
+        takeover_decide(storage->settings, count_keys(keyspace) > 0, recovery->has_snapshot, error);
+    if (takeover != TAKEOVER_NONE)
+        return takeover == TAKEOVER_DUE && import(storage, recovery, error);
     if (!recovery_tidy(recovery, error)) return false;
-    if (!is_empty) import_settle(storage->settings);
     struct log_file *log = NULL;
     /* With the log off, one that claims to be whole is opened to take that back. */
     if ((storage->settings->appendonly || recovery->terms > TERMS_UNLOGGED) &&

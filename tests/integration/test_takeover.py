@@ -188,6 +188,26 @@ class OnlyOnce(TakeoverTest):
         self.server.kill()
         self.assertEqual(self.connect(self.server.start())("DBSIZE"), 0)
 
+    def test_a_folder_that_redis_has_used_again_is_not_served_until_the_operator_chooses(self):
+        def redis_adds(item):
+            with open(self.server.dir / f"{LOG}.2.incr.aof", "ab") as log:
+                log.write(commands(("BF.ADD", "seen", item)))
+
+        self.server_on("redis72-aof").start().stop()
+        (self.server.dir / "dump.rdb").unlink()
+        self.server.start().stop()
+        redis_adds("first")
+        self.assertIn("since they were imported", self.server.start_fails())
+        self.server.start("--import", self.server.dir, "--import-replace", "yes").stop()
+        self.assertEqual(self.connect(self.server.start())("BF.EXISTS", "seen", "first"), 1)
+        self.server.stop()
+        redis_adds("second")
+        self.assertIn("since they were imported", self.server.start_fails())
+        (self.server.dir / "bloomery.imported").unlink()
+        self.server.start().stop()
+        redis_adds("third")
+        self.assertEqual(self.connect(self.server.start())("BF.EXISTS", "seen", "first"), 1)
+
 
 class SnapshotOrLog(TakeoverTest):
     """The folder has both. Every test's log has been modified just now, as after a copy."""

@@ -1,10 +1,6 @@
 #include "server/storage/import/import.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "server/base/clock.h"
 #include "server/base/log.h"
@@ -12,8 +8,6 @@
 #include "server/storage/import/append_only.h"
 #include "server/storage/import/each_key.h"
 #include "server/storage/import/rivals.h"
-
-#define SETTLED_NAME "bloomery.imported"
 
 /* A snapshot that a replica received may end with the mark that ended its transfer. */
 enum { TRANSFER_MARK_SIZE = 40 };
@@ -211,29 +205,4 @@ bool import_run(const struct settings *settings, struct dispatcher *dispatcher,
     bool found;
     return paths->count > 0 || take_folder(&importer, settings->dir, &found, &cause) ||
            error_set(error, "cannot take over Redis's data in the data folder: %s", cause.text);
-}
-
-static bool is_settled(const struct settings *settings, char path[PATH_MAX]) {
-    snprintf(path, PATH_MAX, "%s/" SETTLED_NAME, settings->dir);
-    return access(path, F_OK) == 0;
-}
-
-bool import_is_due(const struct settings *settings, bool has_snapshot) {
-    char path[PATH_MAX];
-    /* A replica answers nothing until it has its primary's data, which replaces any other. */
-    return *settings->replicaof.host == '\0' && redis_files_are_present(settings) &&
-           !(has_snapshot && is_settled(settings, path));
-}
-
-void import_settle(const struct settings *settings) {
-    char path[PATH_MAX];
-    if (!redis_files_are_present(settings) || is_settled(settings, path)) return;
-    int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (fd < 0) {
-        log_write(LOG_WARNING, "Cannot create %s: %s", path, strerror(errno));
-        return;
-    }
-    close(fd);
-    log_write(LOG_NOTICE, "Redis's files in %s are left as they are, and will not be read again.",
-              settings->dir);
 }

@@ -95,6 +95,7 @@ static bool read_start(const char *path, struct redis_files *files, struct error
 static bool add_file(struct redis_files *files, const char *path, struct error *error) {
     struct stat status;
     if (!examine(path, &status, error)) return false;
+    files->size += (uint64_t)status.st_size;
     if (status.st_mtime > files->modified_s) files->modified_s = status.st_mtime;
     if (!word_list_add(&files->paths, slice_of(path))) return error_set(error, "out of memory");
     return files->paths.count > 1 || read_start(path, files, error);

@@ -20,6 +20,7 @@ struct redis_files {
     /* Whether the first file starts with a snapshot. The next two fields describe that. */
     bool has_snapshot, snapshot_has_keys;
     struct rdb_notes notes;
+    uint64_t size;      /* Of all the files. */
     int64_t modified_s; /* Unix time of the latest change to any of the files. */
 };
 
