@@ -10,10 +10,11 @@ from pathlib import Path
 
 from filter_support import exclusion
 from harness import DATA, ROOT, Client, ReplyError, Server
-from storage_support import SNAPSHOT, StorageTest, limit_file_size, logs_of
+from storage_support import LOCK, SNAPSHOT, StorageTest, limit_file_size, logs_of, records_of
 
 ITEMS = [f"item-{number}" for number in range(60)]
 ALL, LATE = [1] * len(ITEMS), 5_000_000_000_000
+LONG, FAR_BIT = b"x" * 300, 100_000_000
 DECADE = 10 * 365 * 86400  # About the longest window.
 
 
@@ -84,7 +85,27 @@ CASES = {
         {("HGETALL", "k"): [b"b", b"2", b"c", b"3"]},
     ),
     "chunks": ([("BF.MADD", "source", *ITEMS)], {("BF.MEXISTS", "k", *ITEMS): ALL}),
+    "large-hash": (
+        [
+            ("HSET", "k", *(part for item in ITEMS for part in (item, LONG))),
+            ("HDEL", "k", ITEMS[0]),
+        ],
+        {("HLEN", "k"): 59, ("HGET", "k", ITEMS[-1]): LONG},
+    ),
+    "derived": (
+        [
+            ("SETBIT", "j", FAR_BIT, 1),
+            ("COPY", "j", "copy"),
+            ("BITOP", "OR", "k", "j", "copy", "no"),
+        ],
+        {("GETBIT", "k", FAR_BIT): 1, ("BITCOUNT", "k"): 1},
+    ),
+    "swap": (
+        [("SET", "k", "a"), ("MOVE", "k", 63), ("SWAPDB", 62, 63), ("SELECT", 62), ("DEL", "k")],
+        {("EXISTS", "k"): 0},
+    ),
 }
+CASES_OF_VERSION = {1: 14, 2: 17}
 # Each case has one database in the snapshot and one in the logs. New cases go at the end.
 SAVED, LOGGED, DATABASES = 0, 32, ("--databases", 64)
 
@@ -117,34 +138,35 @@ def write_fixture(server, client):
 
 
 class StoredFormats(StorageTest):
-    def assert_holds_every_case(self, client):
+    def assert_holds_cases(self, client, count):
         for first_db in SAVED, LOGGED:
-            for db, (name, (_, answers)) in enumerate(CASES.items(), first_db):
+            for db, (name, (_, answers)) in enumerate([*CASES.items()][:count], first_db):
                 with self.subTest(name=name, db=db):
                     client("SELECT", db)
                     self.assertEqual(client.pipeline(answers), list(answers.values()))
                     if name == "chunks":
                         self.assert_error("load", client, "BF.EXISTS", "partial", "a")
 
-    def test_version_1_opens(self):
-        server = self.own(Server(*DATABASES))
-        shutil.copytree(DATA / "storage" / "v1", server.dir, dirs_exist_ok=True)
-        self.assert_holds_every_case(self.connect(server.start()))
+    def test_every_version_opens_and_takes_new_writes(self):
+        for version, count in CASES_OF_VERSION.items():
+            server = self.own(Server(*DATABASES))
+            shutil.copytree(DATA / "storage" / f"v{version}", server.dir, dirs_exist_ok=True)
+            self.connect(server.start())("BF.ADD", "new", "a")
+            client = self.crash(server)
+            self.assertEqual(client("BF.EXISTS", "new", "a"), 1)
+            self.assert_holds_cases(client, count)
 
     def test_what_this_release_writes_opens(self):
         server, client = self.serve(*DATABASES)
         write_fixture(server, client)
         self.assertEqual(len(logs_of(server)), 2)
-        self.assert_holds_every_case(self.connect(server.start()))
+        self.assert_holds_cases(self.connect(server.start()), len(CASES))
 
 
 def as_seed(path):
     """A file's records without their checksums, as tests/unit/support/storage_fuzz.h takes them."""
-    data, seed = path.read_bytes()[52:], b""
-    while data:
-        end = 20 + int.from_bytes(data[1:8], "little")
-        seed, data = seed + data[:3] + data[20:end], data[end:]
-    return seed
+    data = path.read_bytes()
+    return b"".join(data[at : at + 3] + data[at + 20 : end] for _, at, end in records_of(path))
 
 
 def write_seed(target, name, content):
@@ -154,7 +176,7 @@ def write_seed(target, name, content):
 
 
 def write_seeds(name):
-    server = Server().start()
+    server = Server(*DATABASES).start()
     with Client(server.port) as client:
         make(client, name)
         log = logs_of(server)[0]
@@ -172,7 +194,9 @@ def main(folder):
     server = Server(*DATABASES).start()
     with Client(server.port) as client:
         write_fixture(server, client)
-    shutil.copytree(server.dir, folder)
+    shutil.copytree(server.dir, folder, ignore=shutil.ignore_patterns(LOCK))
+    last_log = folder / logs_of(server)[-1].name
+    last_log.write_bytes(last_log.read_bytes().rstrip(b"\0") + bytes(1000))
     server.close()
     for name in CASES:
         write_seeds(name)
