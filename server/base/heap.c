@@ -3,14 +3,17 @@
 #ifdef BLOOMERY_JEMALLOC
 
 #include <jemalloc/jemalloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 
 enum { MOST_EMPTY_BYTES = 8 << 20 };
 
 /* One arena keeps measuring cheap, and nearly all allocation is on one thread anyway. Huge pages
- * would stay resident under holes. */
-const char *malloc_conf = "narenas:1,thp:never";
+ * would stay resident under holes. And empty pages go back only by heap_purge, because jemalloc
+ * would return them on whichever thread is allocating. */
+const char *malloc_conf = "narenas:1,thp:never,dirty_decay_ms:-1";
 
 static size_t read_size(const char *name) {
     size_t value = 0, size = sizeof value;
@@ -42,8 +45,22 @@ size_t heap_holes(size_t size) {
            read_of_bin("stats.arenas.0.bins", bin, "curregs") * bin_size;
 }
 
-void heap_purge(void) {
+static atomic_bool is_purging;
+
+static void *purge(void *unused) {
     mallctl("arena.0.purge", NULL, NULL, NULL, 0);
+    is_purging = false;
+    return unused;
+}
+
+/* The last few blocks of a flush can empty hundreds of megabytes at once, hence the thread. */
+void heap_purge(void) {
+    pthread_t thread;
+    if (read_size("stats.arenas.0.pdirty") == 0 || atomic_exchange(&is_purging, true)) return;
+    if (pthread_create(&thread, NULL, purge, NULL) == 0)
+        pthread_detach(thread);
+    else
+        is_purging = false;
 }
 
 #else

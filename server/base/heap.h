@@ -1,7 +1,7 @@
 /* server/base/heap.h: what the allocator really holds. Only memory.c uses it.
  *
  * The allocator is the system's jemalloc. Unlike the C library's, it can say cheaply how much
- * memory its blocks and the holes between them occupy, and it gives pages back a few at a time.
+ * memory its blocks and the holes between them occupy, and it can give pages back off the loop.
  * Sanitizers bring their own allocator, so in their builds nothing is measured. Safe from any
  * thread. */
 #pragma once
@@ -14,5 +14,5 @@
 size_t heap_measure(void);
 /* How many bytes lay free in holes that suit blocks of this size, at the last heap_measure. */
 size_t heap_holes(size_t size);
-/* Gives all empty pages back. There are never enough of them for that to take long. */
+/* Has another thread give back the empty pages that the last heap_measure found. */
 void heap_purge(void);

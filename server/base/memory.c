@@ -302,8 +302,8 @@ size_t memory_headroom(void) {
 }
 
 void memory_trim(void) {
-    heap_purge();
     measure();
+    heap_purge();
 }
 
 size_t memory_take_refusal(void) {

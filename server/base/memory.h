@@ -41,7 +41,7 @@ bool memory_has_room(size_t size);
 bool memory_is_overdrawn(size_t held);
 /* How much more a client's buffers may take before it is overdrawn. */
 size_t memory_headroom(void);
-/* Measures the footprint afresh and gives empty pages back to the system. It is quick. */
+/* Measures the footprint afresh and starts giving empty pages back. It is quick. */
 void memory_trim(void);
 /* The size that the limit last refused, once; then 0. Eviction uses it to let a retry succeed. */
 size_t memory_take_refusal(void);
