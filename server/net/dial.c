@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "server/base/list.h"
@@ -223,8 +224,17 @@ static void dial_pause(struct dial *dial, bool paused) {
     watch(dial);
 }
 
+static bool dial_has_delivered(const struct dial *dial) {
+    int queued;
+    return dial->state == DIAL_OPEN && dial->unsent.len == 0 &&
+           ioctl(dial->socket->channel.fd, TIOCOUTQ, &queued) == 0 && queued == 0;
+}
+
 struct socket_dialer socket_dialer_of(uv_loop_t *loop, const struct settings *settings,
                                       struct tls *tls) {
     return (struct socket_dialer){
-        {dial_open, dial_close, dial_send, dial_receive, dial_pause}, loop, settings, tls};
+        {dial_open, dial_close, dial_send, dial_receive, dial_pause, dial_has_delivered},
+        loop,
+        settings,
+        tls};
 }

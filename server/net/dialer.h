@@ -28,4 +28,6 @@ struct dialer {
     size_t (*receive)(struct dial *dial, void *out, size_t size);
     /* While paused, `readable` does not come. */
     void (*pause)(struct dial *dial, bool paused);
+    /* Whether the other machine has received all that was sent, even if its process is stalled. */
+    bool (*has_delivered)(const struct dial *dial);
 };

@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "server/base/clock.h"
+#include "server/replication/primary/lag.h"
+#include "server/replication/primary/leases.h"
 #include "server/replication/timing.h"
 
 static void write_number(struct buffer *out, const char *name, int64_t value) {
@@ -62,7 +64,7 @@ static void write_tenure(const struct tenure *tenure, struct buffer *out) {
         seated += roster->seats[i].before == REPLICA_VOTES &&
                   roster->seats[i].node != tenure->node->self.name;
     write_text(out, "primary_state", tenure_name(tenure));
-    write_number(out, "in_sync_replicas", (int64_t)feeds_count_in_sync(tenure->feeds));
+    write_number(out, "in_sync_replicas", (int64_t)leases_count(tenure->feeds));
     write_number(out, "quorum_replicas", seated);
 }
 
@@ -103,7 +105,7 @@ static void write_history(const struct replication *replication, struct buffer *
     write_number(out, "second_repl_offset",
                  has_parent ? (int64_t)charter->ancestors[0].end + 1 : -1);
     write_number(out, "repl_backlog_active", history->shared);
-    write_number(out, "repl_backlog_size", (int64_t)feeds_backlog_size(&replication->feeds));
+    write_number(out, "repl_backlog_size", (int64_t)lag_backlog_size(&replication->feeds));
     write_number(out, "repl_backlog_first_byte_offset",
                  history->shared ? (int64_t)backlog->start + 1 : 0);
     write_number(out, "repl_backlog_histlen", (int64_t)(backlog->end - backlog->start));

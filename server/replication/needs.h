@@ -21,7 +21,7 @@ struct replication_needs {
     struct registry *registry;
     struct gates *gates;
     struct sessions *sessions;
-    struct dispatcher *dispatcher; /* For the commands that a Redis primary streams. */
+    struct dispatcher *dispatcher;
     struct storage *storage;
     struct dialer *dialer;
 };

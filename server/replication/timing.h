@@ -27,7 +27,7 @@ enum {
     READ_WAIT_US = 1500 * 1000,
     /* How long a write waits for a quorum. */
     WRITE_WAIT_US = 2500 * 1000,
-    /* A connection that should be lively is replaced after this much silence, because TCP can take
-     * far longer to notice that a network has mended. */
+    /* A connection that should be lively is replaced after this much silence from the other
+     * machine, because TCP can take far longer to notice that a network has mended. */
     SILENCE_US = 5000 * 1000,
 };

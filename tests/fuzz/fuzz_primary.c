@@ -5,6 +5,7 @@
 
 #include "persistence/record.h"
 #include "server/base/memory.h"
+#include "server/replication/charter.h"
 #include "server/replication/wire.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -17,6 +18,17 @@ struct reading {
 
 static void note(struct reading *reading, struct slice text) {
     buffer_append(&reading->meaning, text.data, text.len);
+}
+
+/* A charter that is accepted is stored and passed on, so it must fit and come out the same. */
+static void check_charter(struct slice text) {
+    struct field_reader reader = {.rest = text};
+    struct charter charter;
+    struct fields again = {0};
+    charter_read(&charter, &reader);
+    if (!fields_are_done(&reader)) return;
+    charter_write(&charter, &again);
+    assert(again.size <= text.len && memcmp(again.text, text.data, again.size) == 0);
 }
 
 static enum wire_status read_next(struct reading *reading, struct slice *input) {
@@ -36,6 +48,7 @@ static enum wire_status read_next(struct reading *reading, struct slice *input) 
     struct wire_sync sync;
     if (wire_parse_sync(reply.text, &sync)) {
         assert(strlen(sync.id.text) == HISTORY_ID_DIGITS);
+        check_charter(sync.charter);
         reading->in_transfer = sync.full;
         reading->transfer = (struct wire_transfer){0};
     }

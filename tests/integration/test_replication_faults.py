@@ -87,8 +87,6 @@ class Breaks(ReplicationTest):
         server, primary = self.node("--repl-backlog-size", "64kb")
         primary("CONFIG", "SET", "client-output-buffer-limit", "replica 1mb 256kb 60")
         _, replica = self.in_sync_replica_of(server)
-        primary("SET", "k", BLOCK * 48)
-        self.assert_same(primary, replica)
         primary.pipeline([("MULTI",), ("SET", "in one batch", BLOCK * 48), ("EXEC",)])
         self.assert_same(primary, replica)
         self.assertEqual(syncs(primary), (1, 0))

@@ -78,6 +78,10 @@ static void dial_pause(struct dial *dial, bool paused) {
     assert_false(paused);
 }
 
+static bool dial_has_delivered(const struct dial *dial) {
+    return dial->connected;
+}
+
 /* Rests are skipped, and a request that was lost for want of memory is not waited for. */
 static void turn(void) {
     struct dial *dial = &pair.dial;
@@ -127,7 +131,8 @@ static void assert_converges(void) {
 }
 
 static struct replication *open_replication(struct rig *rig) {
-    static struct dialer dialer = {dial_open, dial_close, dial_send, dial_receive, dial_pause};
+    static struct dialer dialer = {dial_open,    dial_close, dial_send,
+                                   dial_receive, dial_pause, dial_has_delivered};
     assert_non_null(rig->storage);
     struct replication_needs needs = core_for_replication(&rig->core, rig->storage, &dialer);
     struct replication *replication = replication_open(&needs, &rig->error);

@@ -6,13 +6,14 @@
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
+#include "server/replication/primary/lag.h"
+#include "server/replication/primary/leases.h"
 #include "server/replication/primary/snapshot_source.h"
 #include "server/replication/timing.h"
 
 enum {
     /* A connection is given this much at a time; the rest waits in the backlog or the file. */
     OUTPUT_WINDOW = 512 * 1024,
-    BACKLOG_SHARE_OF_MEMORY = 8,
 };
 
 static uint64_t now_ms(const struct feed *feed) {
@@ -28,41 +29,6 @@ void feeds_init(struct feeds *feeds, struct node *node, void (*changed)(struct f
     list_init(&feeds->all);
 }
 
-static uint64_t wait_for_holder(const struct member *member, uint64_t limit, int64_t now_us) {
-    return member_is_in_sync(member, now_us) && member->confirmed < limit ? member->confirmed
-                                                                          : limit;
-}
-
-void feeds_limit_writes(struct feeds *feeds, uint64_t offset) {
-    int64_t now_us = clock_boot_us();
-    feeds->limit = offset;
-    offset = wait_for_holder(&feeds->departed, offset, now_us);
-    LIST_FOR_EACH(link, &feeds->all)
-        offset = wait_for_holder(&FEED_OF(link)->member, offset, now_us);
-    if (offset != UINT64_MAX) offset = marks_journal_within(&feeds->node->marks, offset);
-    journal_set_replicated(feeds->node->server->journal, offset);
-}
-
-/* A broken connection does not end a lease, since its holder may not know of the break. */
-static void keep_lease(struct feeds *feeds, const struct member *member) {
-    struct member *departed = &feeds->departed;
-    int64_t now_us = clock_boot_us();
-    if (!member_is_in_sync(member, now_us)) return;
-    departed->confirmed = wait_for_holder(departed, member->confirmed, now_us);
-    if (member->lease_until_us > departed->lease_until_us)
-        departed->lease_until_us = member->lease_until_us;
-}
-
-int64_t feeds_forget_leases(struct feeds *feeds) {
-    LIST_FOR_EACH(link, &feeds->all) {
-        keep_lease(feeds, &FEED_OF(link)->member);
-        FEED_OF(link)->member.lease_until_us = 0;
-    }
-    int64_t until_us = feeds->departed.lease_until_us;
-    feeds->departed.lease_until_us = 0;
-    return until_us;
-}
-
 static const struct output_limit *output_limit(const struct feed *feed) {
     return &settings_of(feed->feeds)->client_output_buffer_limit[CLIENT_REPLICA];
 }
@@ -75,7 +41,7 @@ static void destroy(struct feed *feed) {
     storage_cancel_request(&feed->request);
     snapshot_source_close(feed->snapshot);
     record_reader_release(&feed->tail);
-    keep_lease(feeds, &feed->member);
+    leases_keep(feeds, &feed->member);
     memory_free(feed);
     if (listed) feeds->changed(feeds);
 }
@@ -125,36 +91,13 @@ static void send_snapshot(struct feed *feed) {
     tell(feed, LOG_NOTICE, "has been sent the snapshot", "");
 }
 
-static struct assurance assurance_for(const struct feed *feed, int64_t now_us) {
-    const struct node *node = feed->feeds->node;
-    struct assurance assurance = {.beat = {.source = node->self.name,
-                                           .required = node_required_offset(node),
-                                           .acknowledged = node_acknowledged_offset(node)},
-                                  .fresh_until_us = node->freshness.until_us,
-                                  .offers_lease = node->self.role == ROLE_PRIMARY &&
-                                                  !feed->applicant.says.is_distant};
-    if (node->self.role == ROLE_REPLICA) return assurance;
-    if (charter_is_watched(&node->history.charter)) {
-        assurance.beat.promise_us = PROMISE_US;
-        assurance.beat.stamp_us = now_us;
-    } else if (feed->link.next != feed->link.previous ||
-               member_is_in_sync(&feed->feeds->departed, now_us)) {
-        /* If an operator promotes this replica, it must wait for its siblings' leases to end. */
-        assurance.beat.promise_us = HANDOVER_US;
-    }
-    return assurance;
-}
-
 static void send_beat_if_due(struct feed *feed) {
     struct feeds *feeds = feed->feeds;
     int64_t now_us = clock_boot_us();
     if (!member_is_due_a_beat(&feed->member, feeds->node->freshness.until_us, now_us) ||
         unsent(feed) > OUTPUT_WINDOW)
         return;
-    struct assurance assurance = assurance_for(feed, now_us);
-    struct beat beat = member_beat(&feed->member, &assurance, now_us);
-    feeds_limit_writes(feeds, feeds->limit);
-
+    struct beat beat = leases_make_beat(feed, now_us);
     struct fields text = beat_write(&beat);
     uint8_t header[RECORD_HEADER_SIZE];
     record_header_write(header, (struct record){STREAM_BEAT, text.text, text.size}, STREAM_SALT,
@@ -329,49 +272,13 @@ void feed_leave(struct feed *feed) {
     feed->feeds->changed(feed->feeds);
 }
 
-static bool holds_backlog(const struct feed *feed) {
-    return feed->state > FEED_AWAITING_CUT;
-}
-
-/* One write may be larger than any limit, and says nothing about the replica's speed. So the
- * largest is not counted while the replica is still taking bytes. */
-static uint64_t lag_of(const struct feed *feed, uint64_t offset) {
-    const struct feeds *feeds = feed->feeds;
-    uint64_t lag = offset - feed->sent;
-    if (feed->sent >= feeds->largest.end || now_ms(feed) - feed->written_ms > SILENCE_US / 1000)
-        return lag;
-    uint64_t left = feeds->largest.end - feed->sent;
-    return lag - (left < feeds->largest.span ? left : feeds->largest.span);
-}
-
-static void note_if_largest(struct feeds *feeds, uint64_t end, uint64_t span) {
-    bool is_awaited = false;
-    LIST_FOR_EACH(link, &feeds->all)
-        is_awaited |= holds_backlog(FEED_OF(link)) && FEED_OF(link)->sent < feeds->largest.end;
-    if (is_awaited && span < feeds->largest.span) return;
-    feeds->largest.end = end;
-    feeds->largest.span = span;
-}
-
-/* What the backlog would hold anyway costs nothing, so no limit is lower than its size. */
-static bool is_too_slow(struct feed *feed, uint64_t offset) {
-    const struct output_limit *limit = output_limit(feed);
-    uint64_t lag = lag_of(feed, offset);
-    bool costly = lag > feeds_backlog_size(feed->feeds);
-    if (!costly || limit->soft == 0 || lag <= (uint64_t)limit->soft)
-        feed->within_soft_ms = now_ms(feed);
-    if (!costly) return false;
-    return (limit->hard > 0 && lag > (uint64_t)limit->hard) || memory_is_overdrawn(lag) ||
-           (now_ms(feed) - feed->within_soft_ms) / SECOND_MS > (uint64_t)limit->soft_seconds;
-}
-
-/* Drops those for which reaching `offset` would be too much. True if one that is left needs it. */
-static bool drop_slow(struct feeds *feeds, uint64_t offset) {
+/* True if one that is left needs the backlog. */
+static bool drop_slow(struct feeds *feeds) {
     bool needed = false;
     LIST_FOR_EACH(link, &feeds->all) {
         struct feed *feed = FEED_OF(link);
-        if (!holds_backlog(feed)) continue;
-        if (is_too_slow(feed, offset)) {
+        if (!lag_holds_backlog(feed)) continue;
+        if (lag_is_too_much(feed)) {
             feeds->slow_drops++;
             feed_drop(feed, "it lags by more than client-output-buffer-limit or the memory allows");
         } else {
@@ -381,23 +288,13 @@ static bool drop_slow(struct feeds *feeds, uint64_t offset) {
     return needed;
 }
 
-static void trim_backlog(struct feeds *feeds) {
-    uint64_t end = history_offset(&feeds->node->history), size = feeds_backlog_size(feeds);
-    uint64_t oldest = end > size ? end - size : 0;
-    LIST_FOR_EACH(link, &feeds->all) {
-        const struct feed *feed = FEED_OF(link);
-        if (holds_backlog(feed) && feed->sent < oldest) oldest = feed->sent;
-    }
-    backlog_trim(&feeds->node->history.backlog, oldest);
-}
-
 void feeds_append(struct feeds *feeds, struct record record) {
     struct history *history = &feeds->node->history;
     uint64_t span = history_span(record), end = history_offset(history) + span;
-    note_if_largest(feeds, end, span);
-    bool keep = drop_slow(feeds, end) || (history->shared && span <= feeds_backlog_size(feeds));
+    lag_note_record(feeds, end, span);
+    bool keep = drop_slow(feeds) || (history->shared && span <= lag_backlog_size(feeds));
     if (!history_append(history, record, keep)) feeds_drop_all(feeds, "out of memory");
-    trim_backlog(feeds);
+    lag_trim_backlog(feeds);
 }
 
 void feeds_publish_charter(struct feeds *feeds) {
@@ -423,7 +320,7 @@ static void keep_alive(struct feed *feed) {
 }
 
 void feeds_tick(struct feeds *feeds) {
-    drop_slow(feeds, history_offset(&feeds->node->history));
+    drop_slow(feeds);
     LIST_FOR_EACH(link, &feeds->all) {
         struct feed *feed = FEED_OF(link);
         uint64_t silent_seconds = (now_ms(feed) - feed->heard_ms) / SECOND_MS;
@@ -433,7 +330,7 @@ void feeds_tick(struct feeds *feeds) {
         else
             keep_alive(feed);
     }
-    trim_backlog(feeds);
+    lag_trim_backlog(feeds);
 }
 
 size_t feeds_count(const struct feeds *feeds, uint64_t offset, uint64_t within_ms) {
@@ -449,17 +346,4 @@ size_t feeds_count_healthy(const struct feeds *feeds) {
     /* Lag is counted in whole seconds. */
     uint64_t seconds = (uint64_t)settings_of(feeds)->min_replicas_max_lag;
     return feeds_count(feeds, HISTORY_FIRST_OFFSET, (seconds + 1) * SECOND_MS - 1);
-}
-
-size_t feeds_count_in_sync(const struct feeds *feeds) {
-    size_t count = 0;
-    int64_t now_us = clock_boot_us();
-    LIST_FOR_EACH(link, &feeds->all) count += member_is_in_sync(&FEED_OF(link)->member, now_us);
-    return count;
-}
-
-uint64_t feeds_backlog_size(const struct feeds *feeds) {
-    uint64_t size = (uint64_t)settings_of(feeds)->repl_backlog_size;
-    uint64_t share = memory_limit() / BACKLOG_SHARE_OF_MEMORY;
-    return share > 0 && share < size ? share : size;
 }

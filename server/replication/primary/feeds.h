@@ -5,7 +5,7 @@
  *
  * They all read one backlog, each at its own place, so a change is held once however many of them
  * lag. Only what this server's log has made safe is sent, so a replica is never ahead of a source
- * that has restarted with its log whole. The feeds also keep journal.replicated. */
+ * that has restarted with its log whole. */
 #pragma once
 
 #include <uv.h>
@@ -56,7 +56,7 @@ struct feeds {
     struct list all;
 
     struct member departed; /* Stands for the leases of those whose connections have gone. */
-    uint64_t limit;         /* As feeds_limit_writes set it. */
+    uint64_t limit;         /* As leases_limit_writes set it. */
     struct {
         uint64_t end, span;
     } largest; /* The largest record that some replica has yet to be sent. */
@@ -92,16 +92,7 @@ void feeds_drop_all(struct feeds *feeds, const char *why);
 /* Keeps links alive and drops dead ones. Call it several times a second. */
 void feeds_tick(struct feeds *feeds);
 
-/* No write beyond this offset of the history is acknowledged, nor any that the holder of a lease
- * has not confirmed. UINT64_MAX leaves only the second rule. */
-void feeds_limit_writes(struct feeds *feeds, uint64_t offset);
-/* Forgets the leases that have been given, and returns when the last of them ends. */
-int64_t feeds_forget_leases(struct feeds *feeds);
-
 /* How many replicas have confirmed `offset`, and were heard from in the last `within_ms`. */
 size_t feeds_count(const struct feeds *feeds, uint64_t offset, uint64_t within_ms);
 /* How many count towards min-replicas-to-write. */
 size_t feeds_count_healthy(const struct feeds *feeds);
-size_t feeds_count_in_sync(const struct feeds *feeds);
-/* repl-backlog-size, unless that would crowd out the data. */
-uint64_t feeds_backlog_size(const struct feeds *feeds);

@@ -1,5 +1,7 @@
 #include "server/replication/primary/relay.h"
 
+#include "server/dispatch/head_starts.h"
+
 void relay_disown(struct feeds *feeds) {
     feeds_drop_all(feeds, "this server's own copy may differ from its primary's");
     node_disown_data(feeds->node);
@@ -17,7 +19,7 @@ static const char *apply_batch(struct feeds *feeds, struct record record) {
     const struct replication_needs *server = node->server;
     node->is_relaying = true;
     enum value_status status =
-        keyspace_replay(server->keyspace, (struct slice){record.payload, record.size});
+        head_starts_replay(server->dispatcher, (struct slice){record.payload, record.size});
     bool has_gap = server->journal->batch.failed;
     journal_flush(server->journal);
     node->is_relaying = false;

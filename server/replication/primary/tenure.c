@@ -2,6 +2,7 @@
 
 #include "server/base/clock.h"
 #include "server/base/log.h"
+#include "server/replication/primary/leases.h"
 #include "server/replication/primary/seating.h"
 #include "server/replication/timing.h"
 #include "server/values/filter.h"
@@ -78,7 +79,7 @@ void tenure_review(struct tenure *tenure) {
     pace_update(&tenure->quorum_pace, support.confirmed, node_stored_offset(node), now_us);
     gates_set(node->server->gates, GATE_FEW_REPLICAS, write_refusal(tenure, now_us));
     gates_post(node->server->gates, &tenure->refuser, node->self.is_lacking);
-    feeds_limit_writes(tenure->feeds, may_serve(tenure) ? support.confirmed : 0);
+    leases_limit_writes(tenure->feeds, may_serve(tenure) ? support.confirmed : 0);
     freshness_set(&node->freshness, may_serve(tenure) ? support.promised_until_us : 0);
     bool is_unsettled =
         tenure->state != TENURE_SERVING || roster_is_changing(&charter_of(tenure)->roster);
@@ -251,9 +252,9 @@ void tenure_resign(struct tenure *tenure) {
     tenure_release(tenure);
     freshness_set(&node->freshness, 0);
     /* Its successor needs this server's support, and must not get it while a lease is out. */
-    int64_t leased_until_us = feeds_forget_leases(tenure->feeds);
+    int64_t leased_until_us = leases_forget(tenure->feeds);
     if (leased_until_us > node->bound_until_us) node_bind(node, leased_until_us, 0);
-    feeds_limit_writes(tenure->feeds, UINT64_MAX);
+    leases_limit_writes(tenure->feeds, UINT64_MAX);
 }
 
 void tenure_look_for_sentinel(struct tenure *tenure) {

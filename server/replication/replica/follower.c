@@ -19,11 +19,12 @@ static uint64_t now_ms(const struct link *link) {
     return uv_now(link->node->server->loop);
 }
 
-/* What waits for the disk takes memory, so the rest is left with the source meanwhile. */
+/* What waits for a thread or the disk takes memory, so the rest is left with the source meanwhile.
+ */
 static void pause_if_busy(struct link *link) {
     const struct replication_needs *server = link->node->server;
-    bool pauses =
-        link->has_more || (link->state == LINK_STREAMING && storage_is_behind(server->storage));
+    bool pauses = link->has_more || link->native.is_delayed ||
+                  (link->state == LINK_STREAMING && storage_is_behind(server->storage));
     if (pauses != link->is_paused) server->dialer->pause(link->dial, pauses);
     link->is_paused = pauses;
 }
@@ -100,8 +101,9 @@ static bool check_silence(struct link *link) {
                             (link->state == LINK_STREAMING && link->dialect == DIALECT_CURRENT);
     if (silent_ms / SECOND_MS > (uint64_t)link->node->server->settings->repl_timeout)
         return link_fail(link, "the primary has been silent for repl-timeout");
-    if (should_be_lively && silent_ms > SILENCE_US / 1000)
-        return link_fail(link, "the primary has fallen silent");
+    if (should_be_lively && silent_ms > SILENCE_US / 1000 &&
+        (link->state == LINK_CONNECTING || !link->node->server->dialer->has_delivered(link->dial)))
+        return link_fail(link, "the primary's machine cannot be reached");
     return true;
 }
 
@@ -173,6 +175,6 @@ void follower_init(struct link *link, struct feeds *feeds, struct migration *mig
                           .migration = migration,
                           .questions.node = feeds->node,
                           .input = EMPTY_BUFFER};
-    native_source_init(&link->native, feeds, &link->questions);
+    native_source_init(&link->native, feeds, &link->questions, &link->stepper);
     job_init(&link->stepper, on_step);
 }

@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "server/base/memory.h"
+#include "server/dispatch/head_starts.h"
 #include "server/replication/primary/relay.h"
 #include "server/storage/snapshot/loader.h"
 #include "server/storage/spool.h"
@@ -24,8 +25,9 @@ static void interrupt(struct source *source) {
     if (native->spool) fclose(native->spool);
     snapshot_loader_destroy(native->loader);
     keyspace_destroy(native->incoming);
+    head_starts_drop(native->feeds->node->server->dispatcher);
     native->spool = NULL;
-    native->is_rewound = false;
+    native->is_rewound = native->is_delayed = false;
     native->loader = NULL;
     native->incoming = NULL;
     forget_records(native);
@@ -119,6 +121,14 @@ static const char *take_records(struct native_source *native) {
         enum record_status status = record_read(&native->records, &record);
         if (status == RECORD_END || status == RECORD_SHORT) return NULL;
         if (status != RECORD_OK) return "the primary's stream has a wrong checksum";
+        native->is_delayed =
+            record.type == STREAM_BATCH &&
+            head_starts_delay(native->feeds->node->server->dispatcher,
+                              (struct slice){record.payload, record.size}, native->resume);
+        if (native->is_delayed) {
+            native->records.start -= history_span(record); /* So that it is read again. */
+            return NULL;
+        }
         const char *complaint = take_record(native, record);
         if (complaint) return complaint;
     }
@@ -140,13 +150,14 @@ static bool apply(struct source *source, struct slice input, struct source_progr
 }
 
 void native_source_init(struct native_source *native, struct feeds *feeds,
-                        struct questions *questions) {
+                        struct questions *questions, struct job *resume) {
     static const struct source_kind kind = {.begin = begin,
                                             .receive = receive,
                                             .load = load,
                                             .apply = apply,
                                             .interrupt = interrupt,
                                             .offset = applied_offset};
-    *native = (struct native_source){.source = {&kind}, .feeds = feeds, .questions = questions};
+    *native = (struct native_source){
+        .source = {&kind}, .resume = resume, .feeds = feeds, .questions = questions};
     forget_records(native);
 }

@@ -11,9 +11,12 @@
 #include "server/replication/replica/questions.h"
 #include "server/storage/source.h"
 
-/* The fields after `source` are private. */
+/* The fields after the first two are private. */
 struct native_source {
     struct source source;
+    bool is_delayed; /* The next batch waits for a value that a thread is computing. */
+
+    struct job *resume;
     struct feeds *feeds;
     struct questions *questions;
 
@@ -24,7 +27,7 @@ struct native_source {
     struct record_reader records;
 };
 
-/* Changes go to the feeds' history, and beats to `questions`. The source's `interrupt` frees all
- * that it holds. */
+/* Changes go to the feeds' history, and beats to `questions`. After a delay, `resume` is started,
+ * and should apply again. The source's `interrupt` frees all that it holds. */
 void native_source_init(struct native_source *native, struct feeds *feeds,
-                        struct questions *questions);
+                        struct questions *questions, struct job *resume);

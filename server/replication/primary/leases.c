@@ -1,0 +1,72 @@
+#include "server/replication/primary/leases.h"
+
+#include "server/base/clock.h"
+#include "server/replication/timing.h"
+
+static uint64_t wait_for_holder(const struct member *member, uint64_t limit, int64_t now_us) {
+    return member_is_in_sync(member, now_us) && member->confirmed < limit ? member->confirmed
+                                                                          : limit;
+}
+
+void leases_limit_writes(struct feeds *feeds, uint64_t offset) {
+    int64_t now_us = clock_boot_us();
+    feeds->limit = offset;
+    offset = wait_for_holder(&feeds->departed, offset, now_us);
+    LIST_FOR_EACH(link, &feeds->all)
+        offset = wait_for_holder(&FEED_OF(link)->member, offset, now_us);
+    if (offset != UINT64_MAX) offset = marks_journal_within(&feeds->node->marks, offset);
+    journal_set_replicated(feeds->node->server->journal, offset);
+}
+
+void leases_keep(struct feeds *feeds, const struct member *member) {
+    struct member *departed = &feeds->departed;
+    int64_t now_us = clock_boot_us();
+    if (!member_is_in_sync(member, now_us)) return;
+    departed->confirmed = wait_for_holder(departed, member->confirmed, now_us);
+    if (member->lease_until_us > departed->lease_until_us)
+        departed->lease_until_us = member->lease_until_us;
+}
+
+int64_t leases_forget(struct feeds *feeds) {
+    LIST_FOR_EACH(link, &feeds->all) {
+        leases_keep(feeds, &FEED_OF(link)->member);
+        FEED_OF(link)->member.lease_until_us = 0;
+    }
+    int64_t until_us = feeds->departed.lease_until_us;
+    feeds->departed.lease_until_us = 0;
+    return until_us;
+}
+
+static struct assurance assurance_for(const struct feed *feed, int64_t now_us) {
+    const struct node *node = feed->feeds->node;
+    struct assurance assurance = {.beat = {.source = node->self.name,
+                                           .required = node_required_offset(node),
+                                           .acknowledged = node_acknowledged_offset(node)},
+                                  .fresh_until_us = node->freshness.until_us,
+                                  .offers_lease = node->self.role == ROLE_PRIMARY &&
+                                                  !feed->applicant.says.is_distant};
+    if (node->self.role == ROLE_REPLICA) return assurance;
+    if (charter_is_watched(&node->history.charter)) {
+        assurance.beat.promise_us = PROMISE_US;
+        assurance.beat.stamp_us = now_us;
+    } else if (feed->link.next != feed->link.previous ||
+               member_is_in_sync(&feed->feeds->departed, now_us)) {
+        /* If an operator promotes this replica, it must wait for its siblings' leases to end. */
+        assurance.beat.promise_us = HANDOVER_US;
+    }
+    return assurance;
+}
+
+struct beat leases_make_beat(struct feed *feed, int64_t now_us) {
+    struct assurance assurance = assurance_for(feed, now_us);
+    struct beat beat = member_beat(&feed->member, &assurance, now_us);
+    leases_limit_writes(feed->feeds, feed->feeds->limit);
+    return beat;
+}
+
+size_t leases_count(const struct feeds *feeds) {
+    size_t count = 0;
+    int64_t now_us = clock_boot_us();
+    LIST_FOR_EACH(link, &feeds->all) count += member_is_in_sync(&FEED_OF(link)->member, now_us);
+    return count;
+}
