@@ -146,6 +146,17 @@ class FullFilters(SourceTest):
         )
         self.assertEqual([self.client("BF.CARD", key) for key in ("held", "sized")], [30, 9])
 
+    def test_no_read_is_answered_before_the_settings_behind_a_full_filter_are_confirmed(self):
+        client = self.follow()
+        self.catch_up()
+        self.source.settings = None  # They may have changed, and it does not say.
+        self.catch_up("BF.INSERT k NONSCALING ITEMS 0")
+        self.assertEqual(client("BF.EXISTS", "k", 0), 1)
+        self.catch_up(("BF.MADD", "k", *MANY))
+        self.assert_error("not confirmed", client, "BF.EXISTS", "k", MANY[-1])
+        self.source.settings = STOCK_SETTINGS
+        wait_until(lambda: client.pipeline([("BF.CARD", "k")]) == [100])
+
     def test_a_mistyped_name_among_the_supplied_settings_is_an_error(self):
         self.follow("--migration-source-defaults", "bf-initial-sise", 9, settings=None)
         self.assertIn("no setting 'bf-initial-sise'", self.stop_cause())

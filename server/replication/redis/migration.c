@@ -6,6 +6,7 @@
 #include "server/base/memory.h"
 #include "server/replication/redis/answers.h"
 #include "server/replication/redis/settings_poll.h"
+#include "server/replication/redis/suspense.h"
 #include "server/storage/import/redis_source.h"
 
 enum phase { PHASE_NONE, PHASE_SYNCING, PHASE_FOLLOWING, PHASE_STOPPED };
@@ -18,6 +19,7 @@ struct migration {
     struct redis_source redis;
     bool settings_can_change;
     struct settings_poll poll;
+    struct suspense suspense;
 };
 
 static struct migration *migration_of(const struct source *source) {
@@ -35,6 +37,7 @@ static void interrupt(struct source *source) {
 static bool stop(struct migration *migration, const struct error *error) {
     migration->phase = PHASE_STOPPED;
     migration->stop_cause = *error;
+    suspense_end(&migration->suspense);
     interrupt(&migration->source);
     return false;
 }
@@ -69,8 +72,18 @@ static bool load(struct source *source, struct keyspace **loaded, struct error *
             LOG_NOTICE,
             "The source does not show its filter settings. A filter that an add creates from "
             "now on takes those of migration-source-defaults, or else RedisBloom's defaults.");
+    suspense_end(&migration->suspense);
     migration->phase = PHASE_FOLLOWING;
     return true;
+}
+
+static void note_doubts(struct migration *migration) {
+    struct mirror *mirror = &migration->redis.mirror;
+    if (mirror->relied_on_defaults)
+        suspense_note_reliance(&migration->suspense, migration->redis.offset);
+    if (mirror->met_full_filter)
+        suspense_note_full_filter(&migration->suspense, migration_checked_offset(migration));
+    mirror->relied_on_defaults = mirror->met_full_filter = false;
 }
 
 static bool apply(struct source *source, struct slice input, struct source_progress *progress,
@@ -87,8 +100,10 @@ static bool apply(struct source *source, struct slice input, struct source_progr
         error_set(error, "the source sent commands where a snapshot was due");
         return stop(migration, error);
     }
-    return progress->more || redis->kind->apply(redis, input, progress, error) ||
-           stop(migration, error);
+    if (progress->more) return true;
+    if (!redis->kind->apply(redis, input, progress, error)) return stop(migration, error);
+    note_doubts(migration);
+    return true;
 }
 
 static uint64_t offset(const struct source *source) {
@@ -133,6 +148,7 @@ struct migration *migration_create(const struct replication_needs *server) {
     redis_source_open(&migration->redis, server->settings, server->dispatcher, server->keyspace);
     migration->poll =
         (struct settings_poll){.server = server, .expected = &migration->redis.mirror.traits};
+    suspense_init(&migration->suspense, server->gates);
     registry_add_info(server->registry, (struct info_section){"Migration", write_info, migration});
     return migration;
 }
@@ -141,6 +157,7 @@ void migration_reset(struct migration *migration) {
     migration->phase = PHASE_NONE;
     migration->settings_can_change = false;
     settings_poll_stop(&migration->poll);
+    suspense_end(&migration->suspense);
     redis_source_release(&migration->redis);
 }
 
@@ -176,6 +193,7 @@ enum migration_verdict migration_take_answers(struct migration *migration, struc
 }
 
 enum migration_verdict migration_watch(struct migration *migration, struct error *error) {
+    suspense_note_check(&migration->suspense, migration_checked_offset(migration));
     if (!migration->settings_can_change) return MIGRATION_UNCHANGED;
     uint64_t applied = migration->phase == PHASE_FOLLOWING ? migration->redis.offset : 0;
     switch (settings_poll_tick(&migration->poll, applied)) {

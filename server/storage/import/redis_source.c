@@ -1,11 +1,9 @@
 #include "server/storage/import/redis_source.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #include "server/base/memory.h"
+#include "server/storage/spool.h"
 
 enum { LOAD_STEP_SIZE = 256 << 10 };
 
@@ -33,23 +31,11 @@ static bool begin(struct source *source, uint64_t offset, struct error *error) {
     return true;
 }
 
-static FILE *open_spool(const char *folder) {
-    struct buffer path = EMPTY_BUFFER;
-    buffer_printf(&path, "%s/migration-XXXXXX", folder);
-    int fd = path.failed ? -1 : mkostemp(path.data, O_CLOEXEC);
-    FILE *spool = fd >= 0 && unlink(path.data) == 0 ? fdopen(fd, "w+b") : NULL;
-    int cause = path.failed ? ENOMEM : errno;
-    if (fd >= 0 && !spool) close(fd);
-    buffer_release(&path);
-    errno = cause;
-    return spool;
-}
-
 /* A snapshot's values carry no sizes, so it cannot be read before all of it has come. */
 static bool receive(struct source *source, struct slice bytes, struct error *error) {
     const char *folder = redis_of(source)->settings->dir;
     struct arrival *arrival = &redis_of(source)->arrival;
-    if (!arrival->input) arrival->input = open_spool(folder);
+    if (!arrival->input) arrival->input = spool_open(folder);
     arrival->is_spool = arrival->input != NULL;
     arrival->size += bytes.len;
     if (arrival->input &&

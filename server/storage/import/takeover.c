@@ -65,15 +65,16 @@ static bool redis_has_run_since(const struct settings *settings, const char *pat
 
 enum takeover takeover_decide(const struct settings *settings, bool has_keys, bool has_snapshot,
                               struct error *error) {
-    /* A replica answers nothing until it has its primary's data, which replaces any other. */
-    if (*settings->replicaof.host || !redis_files_are_present(settings)) return TAKEOVER_NONE;
+    if (!redis_files_are_present(settings)) return TAKEOVER_NONE;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/" RECEIPT_NAME, settings->dir);
     bool has_receipt = access(path, F_OK) == 0;
+    if (has_keys && !has_receipt) write_receipt(settings, path, (struct description){0});
+    /* A replica answers nothing until it has its primary's data, which replaces any other. */
+    if (*settings->replicaof.host) return TAKEOVER_NONE;
     bool is_outdated = has_receipt && redis_has_run_since(settings, path);
     if (!has_keys)
         return has_receipt && has_snapshot && !is_outdated ? TAKEOVER_NONE : TAKEOVER_DUE;
-    if (!has_receipt) write_receipt(settings, path, (struct description){0});
     if (!is_outdated) return TAKEOVER_NONE;
     error_set(error,
               "Redis has written its files in %s since they were imported, so this server's data "

@@ -56,8 +56,9 @@ static struct entry *create(const struct order *order, const struct recipe *reci
     }
     struct slice key = order->argv[1];
     struct entry *entry = order_put(order, key, filter_value_of(filter), NO_EXPIRY, true);
-    bool may_run_out = recipe->is_guess && (params->nonscaling || params->expansion == 0);
-    return entry && may_run_out && !order_note_guessed(order, order->db, key) ? NULL : entry;
+    if (!entry || (!params->nonscaling && params->expansion > 0)) return entry;
+    order->mirror->relied_on_defaults |= recipe->uses_defaults;
+    return recipe->is_guess && !order_note_guessed(order, order->db, key) ? NULL : entry;
 }
 
 static bool reserve(const struct order *order) {
@@ -82,6 +83,7 @@ static const char *reason_to_doubt(const struct order *order, const struct entry
 
 static bool judge_full(const struct order *order, struct entry *entry) {
     const char *doubt = reason_to_doubt(order, entry);
+    order->mirror->met_full_filter = true;
     if (!doubt) return true;
     if (!order->mirror->reads_file) return order_refuse(order, doubt);
     if (filter_is_incomplete(entry->value.filter)) return true;

@@ -23,6 +23,9 @@ struct mirror {
     struct skipped skipped;
     /* The names of filters that cannot grow, and whose size came from a guess. */
     struct keyspace *guessed;
+    /* Set when a command has sized a filter that cannot grow from the defaults, and when an add has
+     * found a filter full. The owner may read and clear them. */
+    bool relied_on_defaults, met_full_filter;
     struct reply reply;
 };
 

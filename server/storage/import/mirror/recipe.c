@@ -46,13 +46,14 @@ static bool finish(const struct draft *draft) {
     const struct redis_traits *traits = &draft->order->mirror->traits;
     struct recipe *recipe = draft->recipe;
     if (recipe->params.kind == FILTER_CUCKOO) {
-        recipe->is_guess = traits->guesses_cuckoo_defaults &&
-                           draft->given != (CAPACITY | EXPANSION | BUCKET_SIZE | MAX_ITERATIONS);
+        recipe->uses_defaults =
+            draft->given != (CAPACITY | EXPANSION | BUCKET_SIZE | MAX_ITERATIONS);
+        recipe->is_guess = traits->guesses_cuckoo_defaults && recipe->uses_defaults;
         return true;
     }
-    bool is_sized = (draft->given & CAPACITY) && (draft->given & ERROR_RATE) &&
-                    traits->defaults.bf_expansion_factor > 0;
-    recipe->is_guess = traits->guesses_bloom_defaults && !is_sized;
+    recipe->uses_defaults = !(draft->given & CAPACITY) || !(draft->given & ERROR_RATE) ||
+                            traits->defaults.bf_expansion_factor == 0;
+    recipe->is_guess = traits->guesses_bloom_defaults && recipe->uses_defaults;
     if (recipe->params.error_rate > REDISBLOOM_MAX_ERROR_RATE &&
         traits->rate_cap != RATE_UNCAPPED) {
         recipe->params.error_rate = REDISBLOOM_MAX_ERROR_RATE;

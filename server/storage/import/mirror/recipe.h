@@ -8,9 +8,10 @@
 
 struct recipe {
     struct filter_params params;
-    bool is_guess;     /* Part of it rests on something that the source has not told. */
-    bool may_create;   /* False after NOCREATE. */
-    size_t first_item; /* An index into the command's words. */
+    bool uses_defaults; /* For something that decides how many items fit. */
+    bool is_guess;      /* Part of it rests on something that the source has not told. */
+    bool may_create;    /* False after NOCREATE. */
+    size_t first_item;  /* An index into the command's words. */
 };
 
 /* The name says whether it is of a Bloom or a cuckoo filter. */
