@@ -35,6 +35,11 @@ static inline void list_append(struct list *head, struct list *link) {
     head->previous = link;
 }
 
+/* Harmless for a link that is in a list already. */
+static inline void list_append_once(struct list *head, struct list *link) {
+    if (list_is_empty(link)) list_append(head, link);
+}
+
 /* Harmless for a link that is in no list. */
 static inline void list_remove(struct list *link) {
     link->previous->next = link->next;

@@ -8,8 +8,8 @@ void gates_init(struct gates *gates) {
 void gates_post(struct gates *gates, struct checkpoint *checkpoint, bool posted) {
     if (!posted)
         list_remove(&checkpoint->link);
-    else if (list_is_empty(&checkpoint->link))
-        list_append(&gates->checkpoints, &checkpoint->link);
+    else
+        list_append_once(&gates->checkpoints, &checkpoint->link);
 }
 
 bool gates_stop_call(struct gates *gates, struct call *call, unsigned flags) {

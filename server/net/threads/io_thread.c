@@ -48,7 +48,7 @@ struct port *port_create(struct remote *remote, int fd, struct tls_stream *tls) 
 }
 
 static void make_due(struct port *port) {
-    if (list_is_empty(&port->in_due)) list_append(&port->thread->due, &port->in_due);
+    list_append_once(&port->thread->due, &port->in_due);
 }
 
 static void retire_parcel(struct io_thread *thread, struct parcel *parcel) {

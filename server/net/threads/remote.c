@@ -43,7 +43,7 @@ static void ask(struct remote *remote, unsigned flags) {
         return;
     }
     remote->flags |= flags;
-    if (list_is_empty(&remote->in_waiting)) list_append(&post->waiting, &remote->in_waiting);
+    list_append_once(&post->waiting, &remote->in_waiting);
 }
 
 /* False without memory. */
