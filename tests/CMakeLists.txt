@@ -1,10 +1,11 @@
-# Tests are found by name. One with "threads" in its name is also run under TSan.
+# Tests are found by name. Those that match THREADED are also run under TSan.
+set(THREADED "threads|^test_(protocol|tls|lifecycle|pubsub|client_tools|replication)\\.py")
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 add_compile_definitions(TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 function(bloomery_test name label)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/integration)
-  if(name MATCHES threads)
+  if(name MATCHES ${THREADED})
     list(APPEND label threads)
   endif()
   set_tests_properties(${name} PROPERTIES LABELS "${label}" TIMEOUT 400 ENVIRONMENT
