@@ -69,7 +69,9 @@ bool link_is_promotable(const struct link *link) {
     const struct charter *charter = &node->history.charter;
     if (!has_stored_copy(link) || node->server->settings->replica_distant) return false;
     if (!charter_is_watched(charter)) return is_fit_without_roster(link);
-    return roster_find(&charter->roster, node->self.name) != NULL;
+    /* One that is streaming is about to get its seat, and Sentinel will not ask again for a while.
+     */
+    return link->state == LINK_STREAMING || roster_find(&charter->roster, node->self.name) != NULL;
 }
 
 static const char *reason_to_have_no_data(const struct link *link) {
