@@ -1,4 +1,8 @@
-/* server/storage/storage.h: keeps the keyspace on disk, as a snapshot and a write log. */
+/* server/storage/storage.h: keeps the keyspace on disk, as a snapshot and a write log.
+ *
+ * Storage follows the journal, and moves journal.logged on as batches become safe. Only the loop's
+ * thread calls it. Two threads of its own wait for the disk, one for the log and one for snapshots,
+ * so that between opening and finishing a slow disk holds up nobody but writers. */
 #pragma once
 
 #include <uv.h>

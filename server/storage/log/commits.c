@@ -90,18 +90,19 @@ void commits_clear(struct commits *queue) {
 }
 
 struct commit *commits_open(struct commits *queue, struct log_file *file) {
-    struct commit *commit =
-        list_is_empty(&queue->waiting) ? NULL : commit_at(queue->waiting.previous);
-    if (commit && commit->file == file &&
-        (!commit->sent || worker_recall(queue->worker, &commit->task))) {
-        commit->sent = false;
-        /* The loop may have written records itself since a bare sync was asked for. */
-        if (commit->bytes.len == 0) commit->position = file->size;
-        return commit;
+    if (!list_is_empty(&queue->waiting)) {
+        struct commit *last = commit_at(queue->waiting.previous);
+        if (last->file == file && (!last->sent || worker_recall(queue->worker, &last->task))) {
+            last->sent = false;
+            /* The loop may have written records itself since a bare sync was asked for. */
+            if (last->bytes.len == 0) last->position = file->size;
+            return last;
+        }
     }
     struct buffer bytes = queue->spare ? queue->spare->bytes : EMPTY_BUFFER;
     bytes.len = 0;
-    if (!(commit = queue->spare ? queue->spare : memory_allocate(sizeof *commit))) return NULL;
+    struct commit *commit = queue->spare ? queue->spare : memory_allocate(sizeof *commit);
+    if (!commit) return NULL;
     queue->spare = NULL;
     *commit = (struct commit){.file = file,
                               .queue = queue,

@@ -13,6 +13,7 @@ enum {
     /* A write that keeps failing may be the fault of this one file, so try a new one. */
     STALL_PATIENCE_US = 5 * 1000 * 1000,
     SLOW_WRITE_US = 10 * 1000,
+    BYTES_A_MICROSECOND = 256, /* The time that copying takes is not the disk's. */
     SLOW_SPELL_US = 60 * 1000 * 1000,
     BEHIND_BYTES = 8 << 20,
     /* Clients are refused while writes fail, but a primary's stream is not. */
@@ -72,8 +73,9 @@ static bool syncs_always(const struct write_log *log) {
     return log->settings->appendfsync == FSYNC_ALWAYS;
 }
 
-static void note_write_time(struct write_log *log, int64_t micros) {
-    if (micros >= log->slow_write_us) log->slow_until_us = clock_steady_us() + SLOW_SPELL_US;
+static void note_write_time(struct write_log *log, int64_t micros, size_t size) {
+    if (micros - (int64_t)(size / BYTES_A_MICROSECOND) >= log->slow_write_us)
+        log->slow_until_us = clock_steady_us() + SLOW_SPELL_US;
 }
 
 /* False if the record is left to the worker, which also finishes a write that fails here. */
@@ -86,7 +88,7 @@ static bool write_from_loop(struct write_log *log, struct record record) {
     record_header_write(header, record, file->identity.id, file->size);
     struct iovec parts[] = {{header, sizeof header}, {(void *)record.payload, record.size}};
     int status = log_file_write(log->disk, file, file->size, parts, 2);
-    note_write_time(log, clock_steady_us() - began_us);
+    note_write_time(log, clock_steady_us() - began_us, record.size);
     if (status != 0) return false;
     file->size = file->written;
     log->written = log->journal->flushed;
@@ -192,7 +194,7 @@ static void finish_retirement(struct task *task) {
 static void on_commit_ended(struct commits *queue, const struct commit *ended) {
     struct write_log *log = CONTAINER_OF(queue, struct write_log, commits);
     bool is_current = ended->file == log->file;
-    note_write_time(log, ended->write_us);
+    note_write_time(log, ended->write_us, ended->bytes.len);
     if (ended->outcome == COMMIT_UNSYNCED) {
         break_chain(log, ended->status, "sync");
     } else if (ended->outcome == COMMIT_UNWRITTEN) {

@@ -1,5 +1,6 @@
 /* server/storage/snapshot/encoder.h: turns the keyspace, as it stood at one instant, into blocks
- * of snapshot items, while commands go on changing it. */
+ * of snapshot items, while commands go on changing it. Only the keyspace's thread may use it, and
+ * the keyspace must outlive snapshot_encoder_stop. */
 #pragma once
 
 #include "server/keyspace/walk.h"

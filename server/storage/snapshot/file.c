@@ -11,6 +11,8 @@
  * and every sync of the log behind it, take seconds. A slow disk can hold writers up for as long
  * as one such piece takes. */
 enum { WRITE_BACK_SIZE = 1 << 20, SPARE_BLOCK_LIMIT = 1 << 20 };
+/* Spare blocks are all freed in one turn, at the end, so few are kept. */
+enum { MOST_SPARE_BLOCKS = 32 };
 
 struct block {
     struct task job;
@@ -36,6 +38,7 @@ static void finish_job(struct task *job) {
         free_block(CONTAINER_OF(link, struct block, job.link));
     }
     list_init(&snapshot->spare_blocks);
+    snapshot->spare_count = 0;
 }
 
 static void start_job(struct snapshot_file *snapshot, void (*run)(struct task *job)) {
@@ -105,16 +108,19 @@ static void finish_block(struct task *job) {
     if (snapshot->status == 0) snapshot->status = block->status;
     snapshot->queued -= block->bytes.len;
     block->bytes.len = 0;
-    if (block->bytes.capacity > SPARE_BLOCK_LIMIT)
+    if (block->bytes.capacity > SPARE_BLOCK_LIMIT || snapshot->spare_count == MOST_SPARE_BLOCKS) {
         free_block(block);
-    else
-        list_append(&snapshot->spare_blocks, &block->job.link);
+        return;
+    }
+    list_append(&snapshot->spare_blocks, &block->job.link);
+    snapshot->spare_count++;
 }
 
 static struct block *take_block(struct snapshot_file *snapshot) {
     if (!list_is_empty(&snapshot->spare_blocks)) {
         struct list *link = snapshot->spare_blocks.previous;
         list_remove(link);
+        snapshot->spare_count--;
         return CONTAINER_OF(link, struct block, job.link);
     }
     struct block *block = memory_allocate(sizeof *block);

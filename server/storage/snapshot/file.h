@@ -1,5 +1,6 @@
 /* server/storage/snapshot/file.h: the disk's side of one snapshot. The loop's thread calls these,
- * and the worker's does the work: prepare, then blocks, then commit or abandon. */
+ * and the worker's does the work: prepare, then blocks, then commit or abandon. None of them
+ * waits. A failure sets `status`, and the folder keeps a snapshot that its logs continue. */
 #pragma once
 
 #include "protocol/buffer.h"
@@ -19,6 +20,7 @@ struct snapshot_file {
 
     struct task job;
     struct list spare_blocks;
+    size_t spare_count;
     uint64_t keys;
     /* The worker's own, while it has jobs. */
     int file, worker_status;
