@@ -10,6 +10,13 @@ uint64_t random_u64(void) {
     return value;
 }
 
+uint64_t random_quick(void) {
+    static _Thread_local uint64_t state;
+    uint64_t mixed = state += UINT64_C(0x9e3779b97f4a7c15);
+    mixed = (mixed ^ mixed >> 31) * UINT64_C(0xd6e8feb86659fd93);
+    return mixed ^ mixed >> 32;
+}
+
 void random_hex(char *out, size_t digits) {
     uint64_t bits = 0;
     for (size_t i = 0; i < digits; i++, bits >>= 4) {

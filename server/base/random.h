@@ -5,5 +5,7 @@
 #include <stdint.h>
 
 uint64_t random_u64(void);
+/* For sampling: well spread and far quicker, but predictable. */
+uint64_t random_quick(void);
 /* Writes `digits` hexadecimal digits and a NUL. */
 void random_hex(char *out, size_t digits);

@@ -76,8 +76,10 @@ const struct setting setting_table[] = {
 
     {ROW("maxmemory", setting_memory_share, maxmemory, "75%"), .max = INT64_MAX,
      .help = "Memory limit, or a share of the container's or machine's memory; 0 for none."},
-    {CHOICE("maxmemory-policy", maxmemory_policy, "noeviction", "noeviction", "volatile-ttl"),
-     .help = "volatile-ttl evicts cached strings that expire. Filters are never evicted."},
+    {CHOICE("maxmemory-policy", maxmemory_policy, "noeviction", "noeviction", "volatile-ttl",
+            "volatile-lru", "volatile-lrm", "volatile-lfu", "volatile-random", "allkeys-lru",
+            "allkeys-lrm", "allkeys-lfu", "allkeys-random"),
+     .help = "Which cached strings go when memory is full. Filters, bitmaps and hashes never do."},
     {INTEGER("maxclients", maxclients, "16384", 1, INT32_MAX), .help = "Connections at one time."},
     {BYTES("proto-max-bulk-len", proto_max_bulk_len, "512mb", 1 << 20),
      .help = "Size of one argument."},

@@ -6,7 +6,19 @@
 #include "protocol/slice.h"
 
 enum fsync_policy { FSYNC_ALWAYS, FSYNC_EVERYSEC, FSYNC_NO };
-enum eviction_policy { EVICT_NOTHING, EVICT_VOLATILE_TTL };
+/* Those that take only keys with an expiry come first. */
+enum eviction_policy {
+    EVICT_NOTHING,
+    EVICT_VOLATILE_TTL,
+    EVICT_VOLATILE_LRU,
+    EVICT_VOLATILE_LRM,
+    EVICT_VOLATILE_LFU,
+    EVICT_VOLATILE_RANDOM,
+    EVICT_ALLKEYS_LRU,
+    EVICT_ALLKEYS_LRM,
+    EVICT_ALLKEYS_LFU,
+    EVICT_ALLKEYS_RANDOM,
+};
 enum protected_mode { PROTECT_NOTHING, PROTECT_FROM_NETWORK, PROTECT_FROM_INTERNET };
 enum tls_client_auth { TLS_CLIENTS_NO, TLS_CLIENTS_YES, TLS_CLIENTS_OPTIONAL };
 enum client_class { CLIENT_NORMAL, CLIENT_REPLICA, CLIENT_PUBSUB, CLIENT_CLASSES };

@@ -3,6 +3,7 @@
 
 #include "server/base/glob.h"
 #include "server/dispatch/command.h"
+#include "server/values/eviction.h"
 
 struct entry *call_find(struct call *call, size_t index) {
     struct entry *entry = keyspace_find(call->keyspace, call->session->db, call->argv[index]);
@@ -10,6 +11,10 @@ struct entry *call_find(struct call *call, size_t index) {
         struct keyspace_stats *stats = keyspace_stats(call->keyspace);
         ++*(entry ? &stats->hits : &stats->misses);
     }
+    if (entry && !(call->command->flags & CMD_NO_TOUCH) &&
+        !(call->session->flags & SESSION_NO_TOUCH))
+        eviction_note_use(entry, call->settings->maxmemory_policy, call->command->flags & CMD_WRITE,
+                          keyspace_time(call->keyspace));
     return entry;
 }
 

@@ -20,6 +20,7 @@ enum command_flag {
     CMD_WHILE_SUBSCRIBED = 1 << 11,
     CMD_SECRET = 1 << 12,     /* Its arguments may hold a password: never record them. */
     CMD_RUNS_QUEUE = 1 << 13, /* EXEC, which is judged by the commands that it would run. */
+    CMD_NO_TOUCH = 1 << 21,   /* Looks at a key without counting as a use of it. */
     CMD_FORETELLS = 1 << 20,  /* May take or free much memory, and calls call_foretell first. */
 };
 
@@ -120,7 +121,8 @@ static inline bool command_takes(const struct command *command, size_t argc) {
            (command->max_argc == 0 || argc <= (size_t)command->max_argc);
 }
 
-/* The key at argv[index], in the session's database. Counts a hit or a miss for reads. */
+/* The key at argv[index], in the session's database. Counts a use of it, and for a read a hit or a
+ * miss. */
 struct entry *call_find(struct call *call, size_t index);
 /* The same, but false, with WRONGTYPE replied, if the key holds another type. */
 bool call_find_typed(struct call *call, size_t index, const struct value_type *type,

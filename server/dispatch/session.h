@@ -20,6 +20,7 @@ enum session_flag {
     SESSION_RETRYING = 1 << 10,    /* Blocked before its request ran, which it will offer again. */
     SESSION_SOUGHT_ROOM = 1 << 11, /* Its request has waited for eviction once already. */
     SESSION_RUNNING = 1 << 12,     /* The dispatcher is running its requests now. */
+    SESSION_NO_TOUCH = 1 << 20,    /* CLIENT NO-TOUCH. */
     SESSION_MONITOR = 1 << 13,
 };
 

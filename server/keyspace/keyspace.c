@@ -2,6 +2,7 @@
 
 #include "server/base/memory.h"
 #include "server/keyspace/internal.h"
+#include "server/keyspace/use.h"
 
 struct keyspace *keyspace_create(unsigned databases, struct journal *journal,
                                  value_type_finder *find_type) {
@@ -129,6 +130,7 @@ static struct entry *store(struct keyspace *keyspace, unsigned db, struct slice 
         struct filter_mem *mem = memory_for_data();
         if (!(entry = mem->allocate(mem, entry_size(key.len)))) return NULL;
         entry->expires_ms = NO_EXPIRY;
+        entry->use = use_at(keyspace->now_ms);
         entry->home = database->home;
         entry->walk_marks = database->set.marks;
         table_insert(&database->set.keys, &entry->node, key);

@@ -25,6 +25,7 @@ struct entry {
     uint16_t home;      /* Not the database's number, which keyspace_db_of gives. */
     uint8_t walk_marks; /* See walk.h. */
     uint8_t lending;    /* An enum lending. */
+    uint32_t use;       /* See use.h. Anyone may set it. */
     char key[];
 };
 

@@ -1,5 +1,7 @@
 #include "server/values/eviction.h"
 
+#include "server/base/random.h"
+#include "server/keyspace/use.h"
 #include "server/values/redisson.h"
 #include "server/values/string.h"
 
@@ -11,7 +13,7 @@ enum {
 };
 
 static bool takes_only_expiring(enum eviction_policy policy) {
-    return policy == EVICT_VOLATILE_TTL;
+    return policy < EVICT_ALLKEYS_LRU;
 }
 
 /* All of the test but the look for a config hash, which costs more. */
@@ -31,8 +33,17 @@ struct sample {
 
 /* The key of least worth goes first. */
 static int64_t worth_of(const struct sample *sample, const struct entry *entry) {
-    (void)sample;
-    return entry->expires_ms;
+    enum { IDLE_BITS = 40 };
+    int64_t now_ms = keyspace_time(sample->keyspace), recency = -use_idle_ms(entry->use, now_ms);
+    switch (sample->policy) {
+    case EVICT_VOLATILE_TTL: return entry->expires_ms;
+    case EVICT_VOLATILE_RANDOM:
+    case EVICT_ALLKEYS_RANDOM: return (int64_t)(random_quick() >> 1);
+    case EVICT_VOLATILE_LFU:
+    case EVICT_ALLKEYS_LFU:
+        return ((int64_t)use_frequency(entry->use, now_ms) << IDLE_BITS) + recency;
+    default: return recency;
+    }
 }
 
 static void consider(void *context, struct entry *entry) {
@@ -47,14 +58,6 @@ static void consider(void *context, struct entry *entry) {
     sample->size++;
 }
 
-/* Sampling needs spread, not secrecy, so it spares the system call of random_u64. */
-static uint64_t next_dice(void) {
-    static uint64_t state;
-    uint64_t mixed = state += UINT64_C(0x9e3779b97f4a7c15);
-    mixed = (mixed ^ mixed >> 31) * UINT64_C(0xd6e8feb86659fd93);
-    return mixed ^ mixed >> 32;
-}
-
 static size_t count_candidates(const struct sample *sample, unsigned db) {
     struct keyspace_counts counts = keyspace_counts(sample->keyspace, db);
     return takes_only_expiring(sample->policy) ? counts.expiring : counts.keys;
@@ -62,16 +65,16 @@ static size_t count_candidates(const struct sample *sample, unsigned db) {
 
 static void probe(struct sample *sample, unsigned db) {
     if (!takes_only_expiring(sample->policy)) {
-        keyspace_scan(sample->keyspace, db, next_dice(), consider, sample);
+        keyspace_scan(sample->keyspace, db, random_quick(), consider, sample);
         return;
     }
-    size_t index = next_dice() % count_candidates(sample, db);
+    size_t index = random_quick() % count_candidates(sample, db);
     consider(sample, keyspace_expiring(sample->keyspace, db, index));
 }
 
 /* Spreads a sample's worth of probes over the databases, in proportion to their `total` keys. */
 static void probe_databases(struct sample *sample, size_t total) {
-    size_t next = next_dice() % total, passed = 0;
+    size_t next = random_quick() % total, passed = 0;
     for (unsigned db = 0; db < keyspace_databases(sample->keyspace); db++) {
         passed += count_candidates(sample, db) * SAMPLE_SIZE;
         for (; next < passed; next += total) probe(sample, db);

@@ -1,6 +1,6 @@
 """maxmemory for strings and hashes, and what eviction may and may not take."""
 
-from harness import ReplyError, ServerTest
+from harness import ReplyError, ServerTest, wait_until
 
 LIMIT = 16 << 20
 ROW = "x" * 20_000
@@ -9,7 +9,8 @@ SOON, LATER = 1000, 5000
 
 class Eviction(ServerTest):
     def open(self, policy):
-        self.server = self.start("--save", "", "--maxmemory", LIMIT, "--maxmemory-policy", policy)
+        limits = ["--maxmemory", LIMIT, "--maxmemory-policy", policy]
+        self.server = self.start("--save", "", "--appendfsync", "no", *limits)
         self.client = self.connect(self.server)
         return self.client
 
@@ -89,20 +90,105 @@ class Eviction(ServerTest):
         self.assertEqual(self.flood("EX", LATER), 0)
         self.assertEqual(self.client("EXISTS", *(key for pair in pairs for key in pair)), 102)
 
-    def test_a_bitmap_stays_while_its_config_is_on_the_way(self):
-        client = self.open("volatile-ttl")
-        for name in ["a", "b", "c"]:
-            self.make_redisson_filter(name, f"{{{name}}}:config")
-        client("RESTORE", "restored", SOON * 1000, client("DUMP", "a"))
-        client("COPY", "a", "copied")
-        client("RENAME", "a", "renamed")
-        client("MOVE", "b", 1)
-        client("SETBIT", "c", 0, 1)
-        client("RENAME", "{c}:config", "{d}:config")
+    def make_bitmaps(self):
+        """Returns their names. None has a config hash, and all are first in line to expire."""
+        client = self.client
+        client("SETBIT", "setbit", 100, 1)
+        client("BITFIELD", "bitfield", "SET", "u8", 0, 65)
+        client("SET", "was-text", ROW)
+        client("BITOP", "OR", "bitop", "was-text")
+        client("SETBIT", "was-text", 1, 1)  # It changes no bit.
+        client("COPY", "setbit", "copied")
+        client("COPY", "bitop", "renaming")
+        client("RENAME", "renaming", "renamed")
+        client("RESTORE", "restored", 0, client("DUMP", "setbit"))
+        names = ["setbit", "bitfield", "was-text", "bitop", "copied", "renamed", "restored"]
+        client.pipeline(["EXPIRE", name, SOON] for name in names)
+        client("SET", "cached", b"\x00\xff" * 100, "EX", SOON)
+        return names
+
+    def assert_only_the_cache_goes(self, bitmaps):
         self.assertEqual(self.flood("EX", LATER), 0)
-        self.assertEqual(client("EXISTS", "restored", "copied", "renamed", "c"), 4)
-        client("SELECT", 1)
-        self.assertEqual(client("EXISTS", "b"), 1)
+        self.assertEqual(self.client("EXISTS", "cached"), 0)
+        self.assertEqual([name for name in bitmaps if not self.client("EXISTS", name)], [])
+
+    def test_bitmaps_stay_after_a_restart(self):
+        for source in ["log", "snapshot"]:
+            with self.subTest(source):
+                self.open("volatile-ttl")
+                bitmaps = self.make_bitmaps()
+                if source == "snapshot":
+                    self.client("SAVE")
+                self.server.kill()
+                self.client = self.connect(self.server.start())
+                self.assert_only_the_cache_goes(bitmaps)
+
+    def test_bitmaps_stay_after_a_promotion(self):
+        replica = self.open("volatile-ttl")
+        primary = self.start("--save", "")
+        replica("REPLICAOF", "127.0.0.1", primary.port)
+        wait_until(lambda: replica.info("replication")["master_link_status"] == "up")
+        self.client = self.connect(primary)
+        bitmaps = self.make_bitmaps()
+        self.assertEqual(self.client("WAIT", 1, 60_000), 1)
+        self.client = replica
+        replica("REPLICAOF", "NO", "ONE")
+        self.assert_only_the_cache_goes(bitmaps)
+
+    def test_of_strings_whose_origin_is_unknown_only_text_goes(self):
+        client = self.open("volatile-ttl")
+        values = {
+            "cached": '{"name": "Zoë", "tags": []}\n' * 9,
+            "short": "A",
+            "dense": b"\xff" * 99,
+        }
+        values["mixed"] = b"a" * 40 + b"\x80"
+        for name, value in values.items():
+            client("SET", name, value)
+            client("RESTORE", name, SOON * 1000, client("DUMP", name), "REPLACE")
+        self.assert_only_the_cache_goes(["short", "dense", "mixed"])
+
+    def test_a_string_beside_a_config_hash_stays(self):
+        client = self.open("volatile-ttl")
+        client("HSET", "{f}:config", "size", 800, "hashIterations", 7)
+        client("SET", "f", b"\x01" * 100, "EX", SOON)
+        client("SET", "cached", b"\x01" * 100, "EX", SOON)
+        self.assert_only_the_cache_goes(["f"])
+
+    def test_every_policy_takes_only_cached_strings(self):
+        client = self.open("noeviction")
+        bitmaps = self.make_bitmaps()
+        client("BF.ADD", "filter", "item")
+        client("HSET", "hash", "f", "v")
+        client("SET", "lasting", ROW)
+        for scope in ["volatile", "allkeys"]:
+            for order in ["lru", "lrm", "lfu", "random"]:
+                client("CONFIG", "SET", "maxmemory-policy", f"{scope}-{order}")
+                self.assertEqual(self.flood(*(["EX", LATER] if scope == "volatile" else [])), 0)
+                self.assertEqual(client("EXISTS", *bitmaps, "filter", "hash"), len(bitmaps) + 2)
+            self.assertEqual(client("EXISTS", "lasting"), scope == "volatile")
+
+    def survivors_of_use(self, policy, *use):
+        """Keeps using 50 old keys while twice the limit flows by, and counts those left."""
+        client = self.open(policy)
+        hot = [f"hot:{i}" for i in range(50)]
+        client.pipeline(["SET", key, ROW] for key in hot)
+        for start in range(0, 1700, 100):
+            self.await_next_stamp()
+            client.pipeline([use[0], key, *use[1:]] for key in hot)
+            client.pipeline(["SET", i, ROW] for i in range(start, start + 100))
+        return client("EXISTS", *hot)
+
+    def await_next_stamp(self):
+        self.client("SET", "timer", 1, "PX", 16)
+        wait_until(lambda: not self.client("EXISTS", "timer"))
+
+    def test_lru_lrm_and_lfu_go_by_use(self):
+        self.assertGreater(self.survivors_of_use("allkeys-lru", "STRLEN"), 45)
+        self.assertLess(self.survivors_of_use("allkeys-lru", "TTL"), 10)
+        self.assertGreater(self.survivors_of_use("allkeys-lfu", "TOUCH"), 45)
+        self.assertGreater(self.survivors_of_use("allkeys-lrm", "SETRANGE", 0, "y"), 45)
+        self.assertLess(self.survivors_of_use("allkeys-lrm", "STRLEN"), 10)
 
     def test_a_large_filter_waits_for_its_room(self):
         client = self.open("volatile-ttl")

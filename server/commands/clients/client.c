@@ -224,6 +224,12 @@ static void cmd_unused_switch(struct call *call) {
         call_fail_syntax(call);
 }
 
+static void cmd_no_touch(struct call *call) {
+    if (slice_is(call->argv[2], "on")) call->session->flags |= SESSION_NO_TOUCH;
+    if (slice_is(call->argv[2], "off")) call->session->flags &= ~(unsigned)SESSION_NO_TOUCH;
+    cmd_unused_switch(call);
+}
+
 static const struct command commands[] = {
     {"client|id", cmd_id, 2, 2, CMD_NO_SCRIPT, .summary = "Gives this connection's number."},
     {"client|getname", cmd_getname, 2, 2, CMD_NO_SCRIPT,
@@ -237,8 +243,8 @@ static const struct command commands[] = {
      .summary = "Declares what the client can handle. The server makes no use of it."},
     {"client|no-evict", cmd_unused_switch, 3, 3, OPERATOR_ONLY, .syntax = "<ON | OFF>",
      .summary = "Has no effect: the limits on buffers hold for every client."},
-    {"client|no-touch", cmd_unused_switch, 3, 3, CMD_NO_SCRIPT, .syntax = "<ON | OFF>",
-     .summary = "Has no effect, since keys have no access time."},
+    {"client|no-touch", cmd_no_touch, 3, 3, CMD_NO_SCRIPT, .syntax = "<ON | OFF>",
+     .summary = "Keeps this connection's commands from counting as uses of keys."},
     {"client|info", cmd_info, 2, 2, CMD_NO_SCRIPT, .summary = "Describes this connection."},
     {"client|list", cmd_list, 2, 0, OPERATOR_ONLY,
      .syntax = "[TYPE <NORMAL | MASTER | REPLICA | PUBSUB> | ID client-id [client-id ...]]",

@@ -5,6 +5,7 @@
 #include "server/commands/filters/calls.h"
 #include "server/commands/strings/access.h"
 #include "server/dispatch/long_calls.h"
+#include "server/values/eviction.h"
 #include "server/values/rdb.h"
 
 static size_t write_payload(const struct value *value, uint8_t *out) {
@@ -43,13 +44,15 @@ enum { WORK_A_PAYLOAD_BYTE = 16 };
 
 struct restore_options {
     bool replace, absolute;
+    int64_t idle_seconds, frequency; /* Negative if not given. */
 };
 
-/* IDLETIME and FREQ steer Redis's eviction, and are only checked. */
-static bool check_hint(struct call *call, size_t index) {
+/* IDLETIME or FREQ, which steer eviction. */
+static bool parse_hint(struct call *call, size_t index, struct restore_options *options) {
     bool is_frequency = slice_is(call->argv[index], "freq");
     int64_t value;
     if (!call_integer(call, index + 1, &value)) return false;
+    *(is_frequency ? &options->frequency : &options->idle_seconds) = value;
     if (value >= 0 && (!is_frequency || value <= UINT8_MAX)) return true;
     reply_error(call->reply, "ERR Invalid %s value, must be >= 0%s",
                 is_frequency ? "FREQ" : "IDLETIME", is_frequency ? " and <= 255" : "");
@@ -70,7 +73,7 @@ static bool parse_restore_options(struct call *call, struct restore_options *opt
         } else if (!is_hint || i + 1 == call->argc || (idle && frequency)) {
             call_fail_syntax(call);
             return false;
-        } else if (!check_hint(call, i++)) {
+        } else if (!parse_hint(call, i++, options)) {
             return false;
         }
     }
@@ -112,8 +115,19 @@ static bool read_payload(struct slice payload, struct value *value, struct reply
     return false;
 }
 
+/* As in Redis, only the hint that suits the policy is used. */
+static void apply_hints(struct call *call, const struct restore_options *options) {
+    struct entry *entry = keyspace_peek(call->keyspace, call->session->db, call->argv[1]);
+    int64_t now_ms = keyspace_time(call->keyspace);
+    bool counting = eviction_counts_uses(call->settings->maxmemory_policy);
+    if (counting && options->frequency >= 0)
+        entry->use = use_with_frequency((uint8_t)options->frequency, now_ms);
+    else if (!counting && options->idle_seconds >= 0)
+        entry->use = use_after_idling(options->idle_seconds, now_ms);
+}
+
 static void cmd_restore(struct call *call) {
-    struct restore_options options = {0};
+    struct restore_options options = {.idle_seconds = -1, .frequency = -1};
     if (!parse_restore_options(call, &options)) return;
     struct entry *old = call_find(call, 1);
     if (old && !options.replace) {
@@ -124,9 +138,11 @@ static void cmd_restore(struct call *call) {
     if (!parse_expiry(call, options.absolute, &expires_ms)) return;
     struct slice payload = call->argv[3];
     if (expires_ms > keyspace_time(call->keyspace)) {
-        if (call_put_made(call, payload, payload.len * WORK_A_PAYLOAD_BYTE, read_payload,
-                          (struct place){call->session->db, call->argv[1]}, expires_ms))
-            reply_ok(call->reply);
+        if (!call_put_made(call, payload, payload.len * WORK_A_PAYLOAD_BYTE, read_payload,
+                           (struct place){call->session->db, call->argv[1]}, expires_ms))
+            return;
+        apply_hints(call, &options);
+        reply_ok(call->reply);
         return;
     }
     struct value value;

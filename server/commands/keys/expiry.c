@@ -71,7 +71,7 @@ static void cmd_persist(struct call *call) {
                                    keyspace_set_expiry(call->keyspace, entry, NO_EXPIRY));
 }
 
-enum { SETS = CMD_WRITE | CMD_FAST, TELLS = CMD_READ | CMD_FAST };
+enum { SETS = CMD_WRITE | CMD_FAST, TELLS = CMD_READ | CMD_FAST | CMD_NO_TOUCH };
 enum { UNIX_MS = TIME_ABSOLUTE | TIME_MILLISECONDS };
 
 static const struct command commands[] = {
