@@ -4,7 +4,17 @@
  * get its error. Each gate has one owner, named below. A checkpoint is for a decision that depends
  * on the call or on the moment, and it can also make the call wait.
  *
- * Both apply to a transaction or a script as a whole, before any of it runs. */
+ * A client's call meets the gates, then the checkpoints, then the memory limit, and only then runs.
+ * The invariant is that none of them leaves a transaction or a script half done:
+ *
+ *   - EXEC is judged by the flags of all its queued commands together, and a script with a "#!lua"
+ *     line by the flags that it declares. Both are judged before they start.
+ *   - Any other script may turn out only to read. So each of its commands meets the gates, until
+ * one has changed the data. A refusal up to then has changed nothing.
+ *   - From there on its commands carry CALL_COMMITTED, and pass the gates that guard the data.
+ *
+ * Checkpoints never see the commands inside a transaction or a script, since those cannot wait.
+ * Only the loop's thread may use any of this. */
 #pragma once
 
 #include "server/dispatch/command.h"

@@ -1,4 +1,7 @@
-/* server/scripting/cache.h: the scripts that the server knows, by SHA-1 and by text. */
+/* server/scripting/cache.h: the scripts that the server knows, by SHA-1 and by text.
+ *
+ * The cache owns them. A pointer to one lasts until it is removed, trimmed or cleared, and none of
+ * that may happen while a script runs. Only the loop's thread may use it. */
 #pragma once
 
 #include "server/base/list.h"

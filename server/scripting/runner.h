@@ -1,4 +1,18 @@
-/* server/scripting/runner.h: compiles and runs scripts, one at a time. */
+/* server/scripting/runner.h: compiles and runs scripts, one at a time, on the loop's thread.
+ *
+ * A script is atomic, yet one that never ends must not take the server with it. So a runner is in
+ * one of three states:
+ *
+ *   - Idle. `run.call` is NULL.
+ *   - Running. The loop stands still, as it does for any command. The sandbox ticks every few
+ *     milliseconds, and the first tick past busy-reply-threshold makes the script busy.
+ *   - Busy. Each tick now answers other clients from inside the script. GATE_BUSY refuses all but
+ *     a few of their commands, such as SCRIPT KILL and SHUTDOWN NOSAVE.
+ *
+ * It is idle again when the script returns, raises an error or is stopped. The invariant is that
+ * nobody sees a part of a script's changes. While it is busy, journal.mid_command keeps them from
+ * the log, the replicas and snapshots, and holds off expiry and eviction. SCRIPT KILL works only
+ * before the first change, and a shutdown drops the changes with the unflushed batch. */
 #pragma once
 
 #include "server/dispatch/dispatcher.h"
@@ -27,7 +41,8 @@ struct runner {
     unsigned short random[3]; /* The state of math.random, which outlasts a run as in Redis. */
 };
 
-/* Set `server` first. False without resources. */
+/* Set `server` first, and keep the runner in place. False without resources; there is nothing to
+ * close then. */
 bool runner_open(struct runner *runner);
 void runner_close(struct runner *runner);
 

@@ -1,4 +1,5 @@
-/* server/scripting/scripting.h: Lua scripts. */
+/* server/scripting/scripting.h: the commands that run and cache Lua scripts. Only the loop's thread
+ * may use it, and a process has at most one, since it takes a real-time signal for its timer. */
 #pragma once
 
 #include "server/dispatch/command.h"
