@@ -1,6 +1,6 @@
 /* filters/dump/chunks.h: a filter as a series of chunks (SCANDUMP and LOADCHUNK), or as one blob.
  *
- * Native filters travel in the checksummed frames of docs/migration.md, and RedisBloom-layout
+ * Native filters travel in the checksummed frames of docs/formats.md, and RedisBloom-layout
  * filters in RedisBloom's own bytes. All input is untrusted. No I/O, globals, clock or locks.
  *
  * Dumps under writes. A dump is a series of calls, and the filter may change between them. It must

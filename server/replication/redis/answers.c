@@ -70,6 +70,7 @@ static enum wire_status take_element(struct slice *input, struct element *out) {
 
 enum wire_status answer_take(struct slice *input, struct slice *answer) {
     struct slice rest = *input;
+    *answer = SLICE("");
     for (size_t awaited = 1; awaited > 0; awaited--) {
         struct element element;
         enum wire_status status = take_element(&rest, &element);
@@ -169,9 +170,11 @@ static enum answers_status take_answers(struct slice *input, struct slice *answe
             return ANSWERS_UNFIT;
         }
         /* These two say that the question may not be asked. Others, such as LOADING, will pass. */
-        struct slice copy = answers[i], text = open_answer(&copy).text;
-        if (*answers[i].data == '-' && !starts_with(text, "ERR") && !starts_with(text, "NOPERM")) {
-            error_set(error, "the primary answered with '%.*s'", SLICE_PRINTF(text));
+        struct slice copy = answers[i];
+        struct element head = open_answer(&copy);
+        if (head.kind == '-' && !starts_with(head.text, "ERR") &&
+            !starts_with(head.text, "NOPERM")) {
+            error_set(error, "the primary answered with '%.*s'", SLICE_PRINTF(head.text));
             return ANSWERS_UNFIT;
         }
     }
