@@ -49,6 +49,9 @@ struct command {
     /* Optional, for `name key item` commands. Answers a pipeline's run of them on one key in one
      * go, exactly as `run` would one by one; `call` is the first. */
     void (*run_fused)(struct call *call, const struct slice *items, size_t count);
+    /* Optional. Asked when a checkpoint has refused the call. True runs it all the same, but with
+     * CALL_WITHOUT_DATA. It replies nothing. */
+    bool (*runs_without_data)(const struct call *call);
     /* Optional. A hint that these requests, TABLE_GUESSES at most, will run soon. The first is of
      * this command; the rest may be anything. */
     void (*prefetch)(const struct call *call, const struct request *requests, size_t count);
@@ -88,7 +91,8 @@ enum call_origin {
     /* Its transaction or script has been let in as a writer, and must run to its end. So no gate
      * keeps it from the data, and its memory is taken on credit. */
     CALL_COMMITTED = 1 << 3,
-    CALL_RAISES = 1 << 4, /* An error will be the outer call's too, and is counted there. */
+    CALL_RAISES = 1 << 4,        /* An error will be the outer call's too, and is counted there. */
+    CALL_WITHOUT_DATA = 1 << 10, /* From a script that was let in although the data may be stale. */
 };
 
 /* Everything is borrowed for the call. */

@@ -92,6 +92,8 @@ static const char *objection(const struct call *call) {
         if (flags & CMD_NO_SCRIPT) return "ERR This Redis command is not allowed from script";
         if ((flags & CMD_WRITE) && (call->origin & CALL_READ_ONLY))
             return "ERR Write commands are not allowed from read-only scripts.";
+        if ((flags & (CMD_READ | CMD_WRITE)) && (call->origin & CALL_WITHOUT_DATA))
+            return "ERR Can not execute the command on a stale replica";
     } else if (busy && !(flags & CMD_WHILE_BUSY)) {
         return busy;
     } else if ((flags & CMD_NO_MULTI) && (call->session->flags & SESSION_IN_MULTI)) {
@@ -298,13 +300,21 @@ static void account_time(struct pipeline *pipeline, size_t at, size_t count) {
         note_slow_run(pipeline, at, count, micros);
 }
 
-/* False if the call has been refused, or is to be retried. */
+/* False if the call has been answered, or is to be retried. */
 static bool pass_checkpoints(struct call *call) {
+    size_t start = call->reply->out.len;
     struct gates *gates = call->dispatcher->parts.gates;
     if (!gates_have_checkpoints(gates) || !call->session->host ||
         !gates_stop_call(gates, call, effective_flags(call)))
         return true;
     if (call->session->flags & SESSION_RETRYING) return false;
+    if (call->command->runs_without_data && call->command->runs_without_data(call)) {
+        struct call stale = *call;
+        stale.origin = CALL_WITHOUT_DATA;
+        call->reply->out.len = start;
+        execute(&stale);
+        return false;
+    }
     count_rejection(call);
     transaction_refuse(call, call->command);
     return false;

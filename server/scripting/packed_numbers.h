@@ -24,8 +24,8 @@ static inline double real_of_bits(uint64_t bits, size_t size) {
     return size == sizeof narrow ? narrow : number;
 }
 
-/* The bits above `size`, which is at least 1, are ignored. */
+/* The bits above `size` are ignored. */
 static inline int64_t signed_of_bits(uint64_t bits, size_t size) {
-    unsigned spare = size < sizeof bits ? 64 - 8 * (unsigned)size : 0;
+    unsigned spare = size > 0 && size < sizeof bits ? 64 - 8 * (unsigned)size : 0;
     return (int64_t)(bits << spare) >> spare;
 }

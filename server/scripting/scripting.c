@@ -145,6 +145,22 @@ static void cmd_eval(struct call *call) {
         runner_run(&scripting->runner, call, script, key_count, origin_of(call, script));
 }
 
+/* A script that does not declare no-writes is refused wherever a write would be. */
+static bool allows_stale(const struct call *call) {
+    struct scripting *scripting = call->context;
+    const struct script *script = NULL;
+    if (call->command->variant & EVAL_BY_SHA) {
+        script = cache_find_sha(&scripting->cache, call->argv[1]);
+    } else if (call->argv[1].len > 0 && call->argv[1].data[0] == '#') {
+        struct reply unread = {.out = EMPTY_BUFFER, .version = 2};
+        struct call quiet = *call;
+        quiet.reply = &unread;
+        script = find_or_compile(&quiet, call->argv[1]);
+        buffer_release(&unread.out);
+    }
+    return script && script->allow_stale && script->no_writes;
+}
+
 static void cmd_script_load(struct call *call) {
     struct scripting *scripting = call->context;
     struct script *script = is_idle(call) ? find_or_compile(call, call->argv[2]) : NULL;
@@ -208,14 +224,18 @@ static void cmd_function_flush(struct call *call) {
 /* clang-format off */
 static const struct command commands[] = {
     {"eval", cmd_eval, 3, 0, CMD_NO_SCRIPT | CMD_GROWS, .keys = {.count_at = 2},
+     .runs_without_data = allows_stale,
      .syntax = "script" EVAL_SYNTAX, .summary = "Runs a Lua script."},
     {"evalsha", cmd_eval, 3, 0, CMD_NO_SCRIPT | CMD_GROWS, .keys = {.count_at = 2},
+     .runs_without_data = allows_stale,
      .variant = EVAL_BY_SHA,
      .syntax = "sha1" EVAL_SYNTAX, .summary = "Runs a cached Lua script."},
     {"eval_ro", cmd_eval, 3, 0, CMD_NO_SCRIPT | CMD_READ, .keys = {.count_at = 2},
+     .runs_without_data = allows_stale,
      .variant = EVAL_READ_ONLY,
      .syntax = "script" EVAL_SYNTAX, .summary = "Runs a Lua script that may not write."},
     {"evalsha_ro", cmd_eval, 3, 0, CMD_NO_SCRIPT | CMD_READ, .keys = {.count_at = 2},
+     .runs_without_data = allows_stale,
      .variant = EVAL_BY_SHA | EVAL_READ_ONLY,
      .syntax = "sha1" EVAL_SYNTAX, .summary = "Runs a cached Lua script that may not write."},
     {"script|load", cmd_script_load, 3, 3, CMD_NO_SCRIPT,

@@ -77,6 +77,14 @@ class Salvage(ToolTest):
         self.assertEqual(self.client("GETBIT", "bits", 30), 1)
         self.assert_unsure("GETBIT", "bits", 20)
         self.assertEqual(self.client("GET", "cached"), b"x")
+        for name, *words in ["GET"], ["DUMP"], ["GETRANGE", 0, 9], ["BITFIELD", "GET", "u1", 20]:
+            self.assert_unsure(name, "bits", *words)
+        self.client("COPY", "bits", "copy")
+        self.client("BITOP", "OR", "union", "cached", "bits")
+        self.assertEqual(self.client("BITMAP.ACCEPT", "bits"), 1)
+        self.assertEqual(self.client("GETBIT", "bits", 21), 0)
+        self.assert_unsure("GETBIT", "copy", 21)
+        self.assert_unsure("GETBIT", "union", 21)
 
     def test_a_redisson_filter_whose_bitmap_left_no_trace_errs(self):
         self.client(*CONFIG)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import socket
 
 from harness import Client, Peer, ReplyError, Server, ServerTest, needs_peer
 
@@ -112,6 +113,18 @@ class Scripts(ServerTest):
         self.assert_fails("Unexpected flag in script shebang: x", "#!lua flags=x\nreturn 1")
         self.assert_fails("Unexpected engine", "#!js\nreturn 1")
         self.assert_error("write flag", self.client, "EVAL_RO", "#!lua\nreturn 1", 0)
+
+    def test_declared_flags_on_a_replica_that_has_no_data(self):
+        silent = self.own(socket.create_server(("127.0.0.1", 0)))
+        replica = self.connect(self.start("--replicaof", "127.0.0.1", silent.getsockname()[1]))
+        stale = "#!lua flags=no-writes,allow-stale\nreturn "
+        self.assertEqual(replica("EVAL", stale + "7", 0), 7)
+        for script in [stale + "redis.call('get', 'k')", "#!lua flags=no-writes\nreturn 7"]:
+            self.assertRaises(ReplyError, replica, "EVAL", script, 0)
+
+    def test_function_flush(self):
+        self.assertEqual(self.client("FUNCTION", "FLUSH", "ASYNC"), "OK")
+        self.assert_error("SYNC|ASYNC", self.client, "FUNCTION", "FLUSH", "later")
 
     def test_eval_keeps_the_500_most_recent_scripts_and_load_keeps_all(self):
         loaded = self.client("SCRIPT", "LOAD", "return 'loaded'")
