@@ -16,6 +16,10 @@ enum filter_layout filter_layout(const struct filter *filter) {
     return filter->engine->layout;
 }
 
+struct filter_params filter_parameters(const struct filter *filter) {
+    return filter->engine->info(filter).params;
+}
+
 struct filter_info filter_info(const struct filter *filter) {
     return filter_info_at(filter, FILTER_NO_TIME);
 }

@@ -171,6 +171,8 @@ struct filter_health {
 
 enum filter_kind filter_kind(const struct filter *filter);
 enum filter_layout filter_layout(const struct filter *filter);
+/* As in filter_info, without reading what filter_count_lookups writes. */
+struct filter_params filter_parameters(const struct filter *filter);
 /* These take time in proportion to the layers, never to the bytes. */
 struct filter_info filter_info_at(const struct filter *filter, struct filter_time now);
 struct filter_info filter_info(const struct filter *filter); /* With FILTER_NO_TIME. */

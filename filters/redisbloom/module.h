@@ -45,3 +45,7 @@ enum filter_status redisbloom_create_unbounded_bloom(const struct filter_params 
                                                      struct filter_mem *mem, struct filter **out);
 enum filter_status redisbloom_create_unbounded_cuckoo(const struct filter_params *params,
                                                       struct filter_mem *mem, struct filter **out);
+
+/* Whether filter_remove would find the item and then go through whole tables, as a cuckoo filter in
+ * this layout does after enough deletes. */
+bool redisbloom_remove_compacts(const struct filter *filter, struct filter_item item);

@@ -235,6 +235,17 @@ static void cuckoo_compact(struct filter *filter) {
     rb_cuckoo_compact(cuckoo_of(filter), true);
 }
 
+static bool is_due_for_compaction(uint64_t tables, uint64_t items, uint64_t deletes) {
+    return tables > 1 && (double)deletes > (double)items * 0.1;
+}
+
+bool redisbloom_remove_compacts(const struct filter *filter, struct filter_item item) {
+    if (filter->engine != &redisbloom_cuckoo_engine) return false;
+    const struct rb_cuckoo *cuckoo = (const struct rb_cuckoo *)filter;
+    return is_due_for_compaction(cuckoo->table_count, cuckoo->items - 1, cuckoo->deletes + 1) &&
+           filter->engine->count(filter, engine_hash(filter, item)) > 0;
+}
+
 static bool cuckoo_remove(struct filter *filter, struct filter_hash hash) {
     struct rb_cuckoo *cuckoo = cuckoo_of(filter);
     struct entry entry = entry_for(hash);
@@ -243,7 +254,7 @@ static bool cuckoo_remove(struct filter *filter, struct filter_hash hash) {
     filter->generation++;
     cuckoo->items--;
     cuckoo->deletes++;
-    if (cuckoo->table_count > 1 && (double)cuckoo->deletes > (double)cuckoo->items * 0.1)
+    if (is_due_for_compaction(cuckoo->table_count, cuckoo->items, cuckoo->deletes))
         rb_cuckoo_compact(cuckoo, false);
     return true;
 }

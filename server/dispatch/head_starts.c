@@ -85,7 +85,7 @@ static bool must_wait(const struct long_tasks *all, const struct effect *effect)
         !keyspace_has_database(keyspace, place.db))
         return false;
     const struct entry *entry = keyspace_peek(keyspace, place.db, place.key);
-    return entry && entry->lending != NOT_LENT;
+    return entry && entry->is_lent;
 }
 
 bool head_starts_delay(struct dispatcher *dispatcher, struct slice batch, struct job *resume) {

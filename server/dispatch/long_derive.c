@@ -27,8 +27,7 @@ static const struct long_task_kind deriving_kind = {
 static bool any_source_is_lent(const struct keyspace *keyspace, struct slice recipe) {
     struct place place;
     for (struct decoder sources = recipe_sources(recipe); recipe_next_source(&sources, &place);)
-        if (place.key.data && keyspace_peek(keyspace, place.db, place.key)->lending != NOT_LENT)
-            return true;
+        if (place.key.data && keyspace_peek(keyspace, place.db, place.key)->is_lent) return true;
     return false;
 }
 

@@ -2,6 +2,7 @@
  *
  * What is staged is always a string. If the value is one, it is staged itself and then moved to its
  * key. Any other is staged in its written form, and a recipe tells replicas to unpack that. */
+#include "server/base/clock.h"
 #include "server/base/memory.h"
 #include "server/dispatch/long_calls.h"
 #include "server/dispatch/state.h"
@@ -24,6 +25,7 @@ struct making {
     struct slice input;
     struct value value, staged; /* A type is NULL while there is none, or it has been passed on. */
 
+    int64_t making_us;
     bool is_announced;
     struct slice name; /* In STAGING_DB. */
     char digits[INTEGER_TEXT_SIZE];
@@ -36,7 +38,9 @@ struct making {
 static void make_value(struct long_task *task) {
     struct making *making = (struct making *)task;
     struct value value;
+    int64_t began_us = clock_steady_us();
     if (!making->make(making->input, &value, &task->reply)) return;
+    making->making_us = clock_steady_us() - began_us;
     bool is_large = value.type->memory(&value) >= LONG_WORK;
     if (is_large && value_is_string(&value)) {
         making->staged = value;
@@ -104,7 +108,11 @@ static void send_pieces(struct call *call, struct making *making, struct entry *
         if (making->is_announced)
             keyspace_announce(call->keyspace, buffer_slice(&making->recipe), true);
     }
-    long_task_come_back(&making->task, call, 0);
+    /* Replicas take about as long to unpack the value as it took to make. With that head start they
+     * need not stop for it, which would hold up every writer. */
+    bool awaits_replicas = making->is_announced && journal->replicated != UINT64_MAX;
+    long_task_come_back(&making->task, call,
+                        awaits_replicas ? (uint64_t)making->making_us / 1000 : 0);
 }
 
 /* False without memory. */

@@ -52,7 +52,7 @@ bool call_read_value(struct call *call, struct entry *entry, size_t work, value_
         return true;
     }
     reading = long_task_for_call(&call->dispatcher->long_tasks, call, &reading_kind, options_size,
-                                 entry->lending != NOT_LENT);
+                                 entry->is_lent);
     if (!reading) return false;
     reading->read = read;
     if (options_size > 0) memcpy(reading->options, options, options_size);

@@ -13,33 +13,32 @@ enum {
     WRITERS_TURN = 2,
 };
 
-static bool touches_lent_key(const struct long_tasks *all, unsigned db,
+static bool changes_lent_key(const struct long_tasks *all, unsigned db,
                              const struct command *command, const struct slice *argv, size_t argc) {
     /* A script has neither flag, and may do anything to its keys. */
-    bool only_reads = (command->flags & (CMD_READ | CMD_WRITE)) == CMD_READ;
-    if (only_reads && all->working == 0) return false;
+    if ((command->flags & (CMD_READ | CMD_WRITE)) == CMD_READ) return false;
     struct key_range keys = command_key_range(command, argv, argc);
     for (size_t i = keys.first; i < keys.end; i += keys.step) {
         const struct entry *entry = keyspace_peek(all->parts->keyspace, db, argv[i]);
-        if (entry && entry->lending >= (only_reads ? LENT_SOLELY : LENT_SHARED)) return true;
+        if (entry && entry->is_lent) return true;
     }
     return false;
 }
 
 /* A key that is missed here is still safe, at the price of a pause. */
-static bool queue_touches_lent_key(const struct long_tasks *all, const struct session *session) {
+static bool queue_changes_lent_key(const struct long_tasks *all, const struct session *session) {
     const struct transaction *transaction = session->transaction;
     struct slice *argv = memory_allocate(transaction->longest_argc * sizeof *argv);
     struct decoder queue = decoder_of(buffer_slice(&transaction->queue));
-    bool touches = false;
-    while (argv && !touches && queue.left > 0) {
+    bool changes = false;
+    while (argv && !changes && queue.left > 0) {
         size_t argc = decode_varint(&queue);
         for (size_t i = 0; i < argc; i++) argv[i] = decode_sized(&queue);
         const struct command_entry *command = registry_resolve(all->parts->registry, argv, argc);
-        touches = touches_lent_key(all, session->db, &command->row, argv, argc);
+        changes = changes_lent_key(all, session->db, &command->row, argv, argc);
     }
     memory_free(argv);
-    return touches;
+    return changes;
 }
 
 static bool stops_call(struct checkpoint *checkpoint, struct call *call, unsigned flags) {
@@ -50,8 +49,8 @@ static bool stops_call(struct checkpoint *checkpoint, struct call *call, unsigne
     if (session->long_task) return false;
     bool runs_queue =
         (call->command->flags & CMD_RUNS_QUEUE) && (session->flags & SESSION_IN_MULTI);
-    if (runs_queue ? !queue_touches_lent_key(all, session)
-                   : !touches_lent_key(all, session->db, call->command, call->argv, call->argc))
+    if (runs_queue ? !queue_changes_lent_key(all, session)
+                   : !changes_lent_key(all, session->db, call->command, call->argv, call->argc))
         return false;
     call_retry_later(call, &all->writers, 0);
     return true;

@@ -124,10 +124,8 @@ void watched_note_wholesale_change(struct keyspace *keyspace);
 
 /* loan.c. */
 void loans_init(struct keyspace *keyspace);
-/* Waits until no other thread reads the entry's value. */
-void loans_recall(struct keyspace *keyspace, const struct entry *entry);
-/* The same, and the borrowers learn that what they read is out of date. */
-void loans_revoke(struct keyspace *keyspace, struct entry *entry);
+/* Waits until no other thread reads the entry's value, and puts its loans out of date. */
+void loans_revoke(struct keyspace *keyspace, const struct entry *entry);
 /* These release a value, or leave it to its borrowers. */
 void entry_drop_value(struct keyspace *keyspace, struct entry *entry);
 void entry_free(struct keyspace *keyspace, struct entry *entry);

@@ -104,7 +104,6 @@ struct entry *keyspace_find(struct keyspace *keyspace, unsigned db, struct slice
         expire(keyspace, entry);
         return NULL;
     }
-    if (__builtin_expect(entry->lending == LENT_SOLELY, 0)) loans_recall(keyspace, entry);
     return entry;
 }
 
@@ -114,7 +113,7 @@ static void show_to_walks(struct keyspace *keyspace, struct entry *entry) {
 
 void keyspace_will_change(struct keyspace *keyspace, struct entry *entry) {
     show_to_walks(keyspace, entry);
-    if (__builtin_expect(entry->lending != NOT_LENT, 0)) loans_revoke(keyspace, entry);
+    if (__builtin_expect(entry->is_lent, 0)) loans_revoke(keyspace, entry);
 }
 
 /* Everything that can fail comes before the first change. */
@@ -252,7 +251,7 @@ void keyspace_swap(struct keyspace *keyspace, unsigned db, unsigned other_db) {
 }
 
 static void find_leftover(void *context, struct table_node *node) {
-    if (((struct entry *)node)->lending == NOT_LENT) *(struct table_node **)context = node;
+    if (!((struct entry *)node)->is_lent) *(struct table_node **)context = node;
 }
 
 /* Whoever stages a value borrows it until it has been moved to its key. While a log is replayed or

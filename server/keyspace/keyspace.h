@@ -12,9 +12,6 @@
  * piece by piece, and then moved to its key. Snapshots and replicas hold it like any other. */
 #define STAGING_DB 0xffffU
 
-/* Whether another thread may be reading an entry's value: see loan.h. */
-enum lending { NOT_LENT, LENT_SHARED, LENT_SOLELY };
-
 /* Read its fields freely; change them only through the calls below. A pointer to an entry lasts
  * until its key is deleted, renamed or flushed. */
 struct entry {
@@ -24,7 +21,7 @@ struct entry {
     uint32_t expiry_slot;
     uint16_t home;      /* Not the database's number, which keyspace_db_of gives. */
     uint8_t walk_marks; /* See walk.h. */
-    uint8_t lending;    /* An enum lending. */
+    bool is_lent;       /* Another thread may be reading its value: see loan.h. */
     uint32_t use;       /* See use.h. Anyone may set it. */
     char key[];
 };

@@ -32,7 +32,7 @@ static struct lent *find_lent(const struct keyspace *keyspace, const struct entr
 
 static void detach(struct keyspace *keyspace, struct lent *lent) {
     table_remove(&keyspace->lent, &lent->node);
-    lent->entry->lending = NOT_LENT;
+    lent->entry->is_lent = false;
     lent->entry = NULL;
 }
 
@@ -51,7 +51,6 @@ struct loan *loan_begin(struct keyspace *keyspace, size_t most, loan_recall *rec
 
 bool loan_add(struct loan *loan, struct entry *entry) {
     if (entry) {
-        const struct value *value = &entry->value;
         struct lent *lent = find_lent(loan->keyspace, entry);
         if (!lent) {
             if (!(lent = memory_allocate(sizeof *lent))) return false;
@@ -59,10 +58,9 @@ bool loan_add(struct loan *loan, struct entry *entry) {
                          (struct slice){(char *)&entry, sizeof entry});
         }
         lent->loans++;
-        bool solely = value->type->changes_when_read && value->type->changes_when_read(value);
-        entry->lending = solely ? LENT_SOLELY : LENT_SHARED;
+        entry->is_lent = true;
         loan->lent[loan->count] = lent;
-        loan->values[loan->count] = *value;
+        loan->values[loan->count] = entry->value;
     }
     loan->count++;
     return true;
@@ -90,7 +88,7 @@ void loan_end(struct loan *loan) {
     memory_free(loan);
 }
 
-void loans_recall(struct keyspace *keyspace, const struct entry *entry) {
+void loans_revoke(struct keyspace *keyspace, const struct entry *entry) {
     LIST_FOR_EACH(link, &keyspace->loans) {
         struct loan *loan = CONTAINER_OF(link, struct loan, link);
         for (size_t i = 0; loan->recall && i < loan->count; i++) {
@@ -99,16 +97,12 @@ void loans_recall(struct keyspace *keyspace, const struct entry *entry) {
             loan->recall = NULL;
         }
     }
-}
-
-void loans_revoke(struct keyspace *keyspace, struct entry *entry) {
-    loans_recall(keyspace, entry);
     detach(keyspace, find_lent(keyspace, entry));
 }
 
 void entry_drop_value(struct keyspace *keyspace, struct entry *entry) {
     struct value *value = &entry->value;
-    if (entry->lending == NOT_LENT) {
+    if (!entry->is_lent) {
         if (value->type) value->type->release(value);
         return;
     }

@@ -7,10 +7,10 @@
  *     released only when its last loan ends.
  *   - If the value is to change in place or be renamed, the keyspace first recalls its loans, which
  *     blocks until their threads are done. That is a pause, so callers that can wait look at
- *     entry.lending first.
+ *     entry.is_lent first.
  *
- * Either way the loan is out of date from then on, which loan_holds tells. A value that changes
- * when it is read is lent solely: then even keyspace_find recalls it.
+ * Either way the loan is out of date from then on, which loan_holds tells. Commands that only
+ * read a value may go on, so they must write nothing that a borrower reads.
  *
  * All these calls belong to the loop's thread. Loans end before their keyspace is destroyed. */
 #pragma once

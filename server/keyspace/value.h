@@ -63,8 +63,6 @@ struct value_type {
     void (*placed)(struct entry *entry);
     /* Optional. Its entry no longer holds it, but it is lent, so its release comes later. */
     void (*displaced)(struct value *value);
-    /* Optional. Whether commands that only read it write to more than its statistics. */
-    bool (*changes_when_read)(const struct value *value);
     /* Optional. Makes a value from others, on any thread, without changing them. Equal ingredients
      * give equal values. With VALUE_BAD_DATA, *reason may be set to a static sentence. */
     enum value_status (*derive)(const struct ingredients *from, struct value *out,

@@ -2,6 +2,7 @@
 
 #include "filters/dump/chunks.h"
 #include "server/base/memory.h"
+#include "server/values/filter_recipes.h"
 
 enum { LOST_CAPACITY = 1000 };
 #define LOST_ERROR_RATE 0.001
@@ -183,17 +184,12 @@ static enum value_status seal(struct value *value) {
     return value_status_of(status);
 }
 
-/* A lookup moves a window's clock. */
-static bool changes_when_read(const struct value *value) {
-    return filter_info(value->filter).params.window_ms > 0;
-}
-
 #define FILTER_TYPE(type_id, type_name, decode_kind)                                               \
     {                                                                                              \
         .id = (type_id), .name = (type_name), .release = release, .copy = copy, .memory = memory,  \
         .encode = encode, .decode = (decode_kind), .region_count = region_count, .region = region, \
         .seal = seal, .replay = replay, .placed = placed, .displaced = rebuild_release,            \
-        .changes_when_read = changes_when_read                                                     \
+        .derive = filter_derive                                                                    \
     }
 
 const struct value_type bloom_type = FILTER_TYPE(VALUE_BLOOM, "MBbloom--", decode_bloom);

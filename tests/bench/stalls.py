@@ -18,6 +18,7 @@ from pathlib import Path
 import throughput
 import workloads
 from harness import Client, encode, wait_until
+from probes import follow
 from rig import OURS, BenchError, Rig, Subject
 from workloads import KEY, MILLION, RATE, Command, Dataset
 
@@ -47,7 +48,6 @@ def look_up(port: int, pid: int, orders: Connection) -> None:
             return int(os.pread(stat.fileno(), 100, 0).split()[0])
 
         client("SELECT", 1)
-        client("BF.ADD", "bystander", "item")
         while True:
             wait_ns = busy_ns = 0
             used = loop_ns()
@@ -148,6 +148,26 @@ def cuckoo_cases(rig: Rig, subject: Subject, share: float) -> Iterator[Case]:
     yield case(subject, "DEL, a filter", "DEL", KEY)
 
 
+def their_cuckoo_cases(rig: Rig, subject: Subject, share: float) -> Iterator[Case]:
+    """Compacting moves entries from later tables, so the filter is made to grow one."""
+    subject("CONFIG", "SET", "filter-layout", "redisbloom")
+    subject("CF.RESERVE", KEY, int(FILTER_BYTES * share / 4))
+    write_every_page(rig, subject, workloads.CF_INSERT, FILTER_BYTES * share)
+    subject("CF.INSERT", KEY, "ITEMS", *["twin"] * 6)
+    yield case(subject, "CF.COMPACT, RedisBloom's layout", "CF.COMPACT", KEY)
+
+
+def replicated_cases(rig: Rig, subject: Subject, share: float) -> Iterator[Case]:
+    """These hold two servers' data, so the filter is a quarter of the size."""
+    reserve, size = ("BF.RESERVE", KEY, RATE), FILTER_BYTES * share / 4
+    subject(*reserve, capacity_for(subject, reserve, size))
+    write_every_page(rig, subject, workloads.MADD, size)
+    send_pairs(subject, ("HSET", "hash"), int(FIELDS * share))
+    yield case(subject, "On a replica: COPY", "COPY", KEY, "copy")
+    yield case(subject, "On a replica: BF.MERGE", "BF.MERGE", "copy", KEY)
+    yield case(subject, "On a replica: RESTORE", "RESTORE", "back", 0, subject("DUMP", "hash"))
+
+
 def string_cases(_: Rig, subject: Subject, share: float) -> Iterator[Case]:
     size = int(BITMAP_BYTES * share)
     subject("SETBIT", "far", 0, 0)
@@ -197,20 +217,37 @@ def idle_case(_rig: Rig, _subject: Subject, _share: float) -> Iterator[Case]:
     yield "Nothing, for a second", partial(time.sleep, 1)
 
 
-def measure(cases: Callable[[Rig, Subject, float], Iterator[Case]], rig: Rig) -> dict:
-    """The longest waits by case and size. The log is on, and snapshots come only when asked for."""
+@contextlib.contextmanager
+def servers(rig: Rig, with_replica: bool) -> Iterator[list[Subject]]:
+    """The log is on, and snapshots come only when they are asked for."""
+    settings = ("--save", "", "--auto-aof-rewrite-percentage", 0)
+    with contextlib.ExitStack() as stack:
+        subjects = [
+            stack.enter_context(rig.serve(OURS, *settings)) for _ in range(1 + with_replica)
+        ]
+        for subject in subjects:
+            subject.pin({rig.server_core, rig.load_core})
+        with Client(subjects[0].port) as client:
+            client.pipeline([("SELECT", 1), ("BF.ADD", "bystander", "item")])
+        if with_replica:
+            follow(*subjects)
+        yield subjects
+
+
+def measure(
+    cases: Callable[[Rig, Subject, float], Iterator[Case]], rig: Rig, on_replica: bool = False
+) -> dict:
+    """The longest waits by case and size."""
     results: dict[str, dict[str, Waits]] = {}
     for size, share in SIZES.items():
-        with rig.serve(OURS, "--save", "", "--auto-aof-rewrite-percentage", 0) as subject:
-            subject.pin({rig.server_core, rig.load_core})
-            with bystander(subject) as longest_waits:
-                for name, action in cases(rig, subject, share * rig.stall_scale):
-                    longest_waits()
-                    started = time.monotonic()
-                    action()
-                    seconds = time.monotonic() - started
-                    time.sleep(AFTERMATH_SECONDS)
-                    results.setdefault(name, {})[size] = longest_waits() | {"seconds": seconds}
+        with servers(rig, on_replica) as subjects, bystander(subjects[-1]) as longest_waits:
+            for name, action in cases(rig, subjects[0], share * rig.stall_scale):
+                longest_waits()
+                started = time.monotonic()
+                action()
+                seconds = time.monotonic() - started
+                time.sleep(AFTERMATH_SECONDS)
+                results.setdefault(name, {})[size] = longest_waits() | {"seconds": seconds}
     return results
 
 
@@ -218,7 +255,9 @@ STALLS: dict[str, Callable[[Rig], dict]] = {
     "stalls-idle": partial(measure, idle_case),
     "stalls-bloom": partial(measure, bloom_cases),
     "stalls-cuckoo": partial(measure, cuckoo_cases),
+    "stalls-their-cuckoo": partial(measure, their_cuckoo_cases),
     "stalls-strings": partial(measure, string_cases),
     "stalls-hash": partial(measure, hash_cases),
     "stalls-keys": partial(measure, key_cases),
+    "stalls-replica": partial(measure, replicated_cases, on_replica=True),
 }

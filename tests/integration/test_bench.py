@@ -41,3 +41,9 @@ class BenchTest(ServerTest):
                 [*bench, *args, results], check=True, stdout=subprocess.PIPE, env=no_peer
             )
         self.assertRegex(page.read_text(), r"fits in cache: lookups \| +[\d.,]+ \| +skipped")
+
+    def test_waits_are_reported_for_both_sizes(self):
+        bench = [ROOT / "tests/bench/run", "--build", BUILD, "stalls-cuckoo", "--stall-scale=0.01"]
+        no_peer = {name: value for name, value in os.environ.items() if "PEER" not in name}
+        table = subprocess.run(bench, check=True, capture_output=True, text=True, env=no_peer)
+        self.assertRegex(table.stdout, r"\| DEL, a filter +(\| +[\d.,]+ ){5}\|")

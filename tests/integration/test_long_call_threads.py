@@ -118,12 +118,35 @@ class LongCallTest(ReplicationTest):
     def test_a_merge_keeps_its_destination_s_expiry_and_counts(self):
         self.client("PEXPIREAT", "filter", 2**50)
         self.client("BF.EXISTS", "filter", ITEMS[0])
-        self.client("BF.MERGE", "filter", "part", "filter")
+        lookup = ("BF.EXISTS", "filter", OTHERS[0])
+        self.in_one_turn(("BF.MERGE", "filter", "part", "filter"), lookup)
+        self.assertEqual([self.other.read(), self.client.read()], [0, "OK"])
         stats = self.client("BF.STATS", "filter")
-        self.assertEqual(stats[stats.index("lookups") + 1], 1)
+        self.assertEqual(stats[stats.index("lookups") + 1], 2)
         self.assertEqual(self.client("PEXPIRETIME", "filter"), 2**50)
         self.assertEqual(self.client("BF.CARD", "filter"), 600)
         self.assertEqual(self.client("BF.MEXISTS", "filter", *ITEMS, *OTHERS), [1] * 600)
+
+    def test_compacting_redisbloom_s_layout_gives_what_it_gives_in_a_transaction(self):
+        _, replica = self.replica_of(self.server)
+        self.client("CONFIG", "SET", "filter-layout", "redisbloom")
+        self.client("CF.RESERVE", "cuckoo", 300_000)
+        self.client("CF.INSERT", "cuckoo", "ITEMS", *["twin"] * 6, *ITEMS[:8])
+        self.client("COPY", "cuckoo", "model")
+        for name, *item in ("CF.COMPACT",), ("CF.DEL", "twin"), ("CF.DEL", "twin"):
+            self.assertEqual(self.client("CF.INFO", "cuckoo")[5], 2)
+            self.in_one_turn((name, "cuckoo", *item), ("INFO", "clients"))
+            was_long = b"blocked_clients:1\r" in self.other.read()
+            self.assertEqual(self.client.read(), self.whole(name, "model", *item))
+            self.assertTrue(self.client("DUMP", "cuckoo") == self.client("DUMP", "model"))
+        self.assertTrue(was_long)
+        self.assertEqual(self.client("CF.INFO", "cuckoo")[5], 1)
+        self.assert_same(self.client, replica)
+
+    def test_a_merge_without_room_for_a_second_filter_works_in_place(self):
+        self.client("CONFIG", "SET", "maxmemory", int(self.client.info()["used_memory"]) + MIB)
+        self.assertEqual(self.client("BF.MERGE", "filter", "part"), "OK")
+        self.assertEqual(self.client("BF.MEXISTS", "filter", *OTHERS), [1] * len(OTHERS))
 
     def test_a_refusal_changes_nothing(self):
         self.client("BF.RESERVE", "unlike", 0.01, CAPACITY)

@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "server/commands/filters/calls.h"
+#include "server/commands/filters/remaking.h"
 
 /* `bucket_words` is how the command's error speaks of the least capacity. */
 static bool set_capacity(struct call *call, int64_t capacity, const char *bucket_words,
@@ -109,6 +110,14 @@ static void cmd_compact(struct call *call) {
     if (!filter_call_optional(call, &entry)) return;
     if (!entry) {
         reply_error(call->reply, "Cuckoo filter was not found");
+        return;
+    }
+    /* The native layout reads only so much in one call. */
+    struct filter_info info = filter_info(entry->value.filter);
+    if (info.params.layout == FILTER_REDISBLOOM && info.layers > 1 &&
+        filter_call_should_remake(call, info.memory * COMPACTION_WORK_A_BYTE, info.memory)) {
+        if (filter_call_remake(call, entry, FILTER_COMPACT_COPY, SLICE(""), call->argc))
+            reply_ok(call->reply);
         return;
     }
     struct filter_change change;

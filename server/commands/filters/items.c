@@ -1,6 +1,8 @@
 /* Looking up, adding and deleting items, for every kind of filter. This is the hot path. */
 #include "filters/redisbloom/limit.h"
+#include "filters/redisbloom/module.h"
 #include "server/commands/filters/calls.h"
+#include "server/commands/filters/remaking.h"
 
 enum {
     PART = 1024, /* Items whose answers are held at a time. */
@@ -119,6 +121,14 @@ void filter_cmd_del(struct call *call) {
     if (is_incomplete(entry)) {
         filter_call_fail_incomplete(call, "a delete could remove the wrong one");
         return;
+    }
+    if (redisbloom_remove_compacts(entry->value.filter, *filter_items(&call->argv[2]))) {
+        size_t size = filter_info(entry->value.filter).memory;
+        if (filter_call_should_remake(call, size * COMPACTION_WORK_A_BYTE, size)) {
+            if (filter_call_remake(call, entry, FILTER_REMOVE_FROM_COPY, call->argv[2], call->argc))
+                reply_bool(call->reply, true);
+            return;
+        }
     }
     struct filter_change change;
     reply_bool(call->reply, filter_remove(entry->value.filter, *filter_items(&call->argv[2]),

@@ -1,5 +1,9 @@
 /* BF.MERGE. */
 #include "server/commands/filters/calls.h"
+#include "server/commands/filters/remaking.h"
+
+/* A merge goes over its parts up to three times. */
+enum { WORK_A_BYTE = 2 };
 
 static void merge_into(struct call *call, struct entry *dest, bool is_new) {
     const char *reason = NULL;
@@ -22,11 +26,20 @@ static void cmd_merge(struct call *call) {
     struct entry *dest, *source = NULL;
     if (!call_find_typed(call, 1, &bloom_type, &dest) || (dest && !filter_call_ready(call, dest)))
         return;
-    for (size_t i = call->argc; i-- > 2;)
+    size_t work = dest ? bloom_type.memory(&dest->value) : 0, largest = work;
+    for (size_t i = call->argc; i-- > 2;) {
         if (!(source = filter_call_existing(call, i))) return;
+        size_t size = bloom_type.memory(&source->value);
+        work += size;
+        if (size > largest) largest = size;
+    }
     if (dest && dest->value.replacement) {
         reply_error(call->reply, "ERR cannot merge: the destination is being rebuilt, and its "
                                  "replacement would lack the merged items");
+    } else if (filter_call_should_remake(call, work * WORK_A_BYTE, largest)) {
+        if (filter_call_remake(call, dest, dest ? FILTER_MERGE_INTO_FIRST : FILTER_MERGE_INTO_NEW,
+                               SLICE(""), 2))
+            reply_ok(call->reply);
     } else if (dest) {
         merge_into(call, dest, false);
     } else if (source) {

@@ -179,6 +179,12 @@ static void free_flushed_keys(struct deferred_call *deferred, int64_t deadline_u
     deferred_finish(deferred);
 }
 
+static void answer_once_freed(struct call *call) {
+    static const struct deferral kind = {sizeof(struct deferred_call), free_flushed_keys};
+    struct deferred_call *deferred = call_defer(call, &kind);
+    if (deferred) deferred_resume(deferred);
+}
+
 enum { THIS_DATABASE, ALL_DATABASES };
 
 static void cmd_flush(struct call *call) {
@@ -194,9 +200,7 @@ static void cmd_flush(struct call *call) {
     bool waits = call->session->host && (call->argc == 1 || slice_is(call->argv[1], "sync"));
     if (waits && call_may_defer(call) &&
         (keyspace_is_freeing(call->keyspace) || errands_are_freeing())) {
-        static const struct deferral kind = {sizeof(struct deferred_call), free_flushed_keys};
-        struct deferred_call *deferred = call_defer(call, &kind);
-        if (deferred) deferred_resume(deferred);
+        answer_once_freed(call);
         return;
     }
     if (waits) keyspace_free_flushed(call->keyspace, SIZE_MAX);
@@ -256,7 +260,17 @@ static void cmd_memory_usage(struct call *call) {
         reply_null(call->reply);
 }
 
+static void trim(void *unused) {
+    (void)unused;
+    memory_trim();
+}
+
 static void cmd_memory_purge(struct call *call) {
+    if (call_may_defer(call)) {
+        errand_free(trim, NULL);
+        answer_once_freed(call);
+        return;
+    }
     memory_trim();
     reply_ok(call->reply);
 }
