@@ -6,11 +6,12 @@
 
 const struct kind kinds[KINDS] = {
     [BLOOMERY_BLOOM] = {"bloom", "MBbloom--", "BF.RESERVE", "BF.INSERT", "BF.MEXISTS", "BF.STATS",
-                        "BF.SCANDUMP", "BF.LOADCHUNK"},
+                        "BF.SCANDUMP", "BF.LOADCHUNK", "BF.DISTRUST", "BF.ACCEPT"},
     [BLOOMERY_COUNTING] = {"counting", "BloomeryC", "CBF.RESERVE", "CBF.MADD", "CBF.MEXISTS",
-                           "CBF.STATS", "CBF.SCANDUMP", "CBF.LOADCHUNK"},
+                           "CBF.STATS", "CBF.SCANDUMP", "CBF.LOADCHUNK", "CBF.DISTRUST",
+                           "CBF.ACCEPT"},
     [BLOOMERY_CUCKOO] = {"cuckoo", "MBbloomCF", "CF.RESERVE", "CF.INSERT", "CF.MEXISTS", "CF.STATS",
-                         "CF.SCANDUMP", "CF.LOADCHUNK"},
+                         "CF.SCANDUMP", "CF.LOADCHUNK", "CF.DISTRUST", "CF.ACCEPT"},
 };
 
 const struct kind *kind_by_type(const char *type) {

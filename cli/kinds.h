@@ -6,7 +6,7 @@
 
 struct kind {
     const char *name, *type;
-    const char *reserve, *insert, *mexists, *stats, *scandump, *loadchunk;
+    const char *reserve, *insert, *mexists, *stats, *scandump, *loadchunk, *distrust, *accept;
 };
 
 enum { KINDS = BLOOMERY_CUCKOO + 1 };

@@ -1,5 +1,6 @@
 /* bloomery-tool load. */
 #include <strings.h>
+#include <unistd.h>
 
 #include "cli/amounts.h"
 #include "cli/draft.h"
@@ -16,6 +17,7 @@
 /* For a new filter whose items cannot be counted first. It grows from there. */
 enum { UNCOUNTED_CAPACITY = 100000 };
 enum { DRAFT_RENEWAL_US = 60000000 };
+enum { DEFAULT_LAG_SECONDS = 10, LONGEST_LAG_SECONDS = 86400 };
 
 struct load {
     const struct options *options;
@@ -23,7 +25,8 @@ struct load {
     const struct kind *kind; /* These three are zero unless the user gave them. */
     uint64_t capacity;
     double rate;
-    bool rebuild, created, drafted;
+    int64_t lag_seconds;
+    bool rebuild, created, drafted, met_mark;
     struct buffer draft; /* A new filter's name until it is whole. */
     int64_t draft_kept_us;
     struct label token; /* A rebuild's. */
@@ -44,12 +47,23 @@ static bool parse_kind(const char *name, const struct kind **out) {
     return *out || fail(EXIT_USAGE, "--kind is bloom, counting or cuckoo, not '%s'", name);
 }
 
+static bool read_lag(struct load *load) {
+    const char *given = load->options->values[OPTION_LAG];
+    if (!load->rebuild || !load->options->values[OPTION_EXEC])
+        return !given || fail(EXIT_USAGE, "--lag needs --rebuild and --exec");
+    load->lag_seconds = DEFAULT_LAG_SECONDS;
+    if (!given) return true;
+    return (slice_to_integer(slice_of(given), &load->lag_seconds) && load->lag_seconds >= 0 &&
+            load->lag_seconds <= LONGEST_LAG_SECONDS) ||
+           fail(EXIT_USAGE, "--lag is 0 to %d seconds, not '%s'", LONGEST_LAG_SECONDS, given);
+}
+
 static bool read_options(struct load *load) {
     const char *const *given = load->options->values;
     if (given[OPTION_EXEC] && options_operand(load->options, 1))
         return fail(EXIT_USAGE, "give either a file or --exec, not both");
     if (given[OPTION_FORCE] && !load->rebuild) return fail(EXIT_USAGE, "--force needs --rebuild");
-    return input_check_options(load->options) &&
+    return input_check_options(load->options) && read_lag(load) &&
            (!given[OPTION_KIND] || parse_kind(given[OPTION_KIND], &load->kind)) &&
            (!given[OPTION_CAPACITY] ||
             amount_parse_capacity(given[OPTION_CAPACITY], &load->capacity)) &&
@@ -64,15 +78,26 @@ static bool keep_draft(struct load *load) {
     return draft_keep(&load->connection, &load->draft);
 }
 
+/* Tries the commands on the key while it is missing, so that a refusal leaves nothing behind. */
+static bool may_mark(struct load *load) {
+    const char *const commands[] = {load->kind->accept, load->kind->distrust};
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++) {
+        connection_queue(&load->connection, WORDS(slice_of(commands[i]), slice_of(load->key)));
+        redisReply *reply = connection_receive(&load->connection);
+        bool allowed = reply && (!reply_says_forbidden(reply) || connection_reject(reply));
+        freeReplyObject(reply);
+        if (!allowed) return false;
+    }
+    return true;
+}
+
 static bool create(struct load *load) {
     if (!draft_name(&load->draft, load->key) ||
         !draft_is_allowed(&load->connection, &load->draft, &load->drafted))
         return false;
-    if (!load->drafted)
-        notify("warning: this user may not rename a draft, so '%s' is in use while it fills",
-               load->key);
     load->created = true;
     if (!load->kind) load->kind = &kinds[BLOOMERY_BLOOM];
+    if (!load->drafted && !may_mark(load)) return false;
     if (!load->capacity) load->capacity = load->expected ? load->expected : UNCOUNTED_CAPACITY;
     struct label capacity = text_integer(load->capacity);
     struct label rate = text_double(load->rate > 0 ? load->rate : DEFAULT_ERROR_RATE);
@@ -151,6 +176,7 @@ static bool start_rebuild(struct load *load) {
 static bool tally(struct load *load, const redisReply *reply) {
     if (reply_says_incomplete(reply)) { /* It took them all, but cannot say which were new. */
         load->stored += load->input->count;
+        load->met_mark = true;
         return true;
     }
     if (reply->type != REDIS_REPLY_ARRAY) return connection_reject(reply);
@@ -231,9 +257,19 @@ static bool commit_rebuild(struct load *load) {
     return committed;
 }
 
+/* An item that was added just before the start is not in the replacement, and its row may not have
+ * been committed yet. */
+static bool wait_for_rows(const struct load *load) {
+    if (load->lag_seconds > 0 && isatty(STDERR_FILENO))
+        notify("waiting %d s for the rows of earlier adds; see --lag", (int)load->lag_seconds);
+    for (int64_t left = load->lag_seconds; left > 0 && outcome_may_continue();)
+        left -= sleep(1) == 0;
+    return outcome_code() == EXIT_DONE;
+}
+
 static bool rebuild(struct load *load) {
     if (!start_rebuild(load)) return false;
-    bool sent = send_all(load);
+    bool sent = wait_for_rows(load) && send_all(load);
     if (sent && commit_rebuild(load)) return true;
     /* A commit whose reply was lost may have happened. */
     if (!sent || !load->connection.broken) abort_rebuild(load);
@@ -251,15 +287,49 @@ static bool fill_draft(struct load *load) {
     return false;
 }
 
+static bool tell_filter(struct load *load, const char *command) {
+    return connection_do(&load->connection, REDIS_REPLY_STATUS,
+                         WORDS(slice_of(command), slice_of(load->key)));
+}
+
+/* A marked Bloom filter does not say which items were new. */
+static bool count_added(struct load *load) {
+    if (load->kind != &kinds[BLOOMERY_BLOOM]) return true;
+    redisReply *stats = connection_call(&load->connection, REDIS_REPLY_ARRAY,
+                                        WORDS(SLICE("BF.STATS"), slice_of(load->key)));
+    if (!stats) return false;
+    load->added = stats_integer(stats, "items");
+    freeReplyObject(stats);
+    return true;
+}
+
+/* For a user who may not rename a draft: the new filter says "absent" only once it is whole. */
+static bool fill_marked(struct load *load) {
+    if (!tell_filter(load, load->kind->distrust)) return false;
+    if (send_all(load) && count_added(load)) return tell_filter(load, load->kind->accept);
+    notify("'%s' is marked as incomplete: load it again and send %s, or delete it", load->key,
+           load->kind->accept);
+    return false;
+}
+
 static bool add(struct load *load) {
     if (send_all(load)) return true;
     notify("the load is incomplete: the server confirmed %s items", text_count(load->stored).text);
     return false;
 }
 
+static bool fill(struct load *load) {
+    if (load->rebuild) return rebuild(load);
+    if (!load->created) return add(load);
+    return load->drafted ? fill_draft(load) : fill_marked(load);
+}
+
 static void report(const struct load *load, double seconds) {
     progress_erase();
     input_warn(load->input);
+    if (load->met_mark && !load->created)
+        notify("warning: '%s' is marked as incomplete; if it now has every item, send %s",
+               load->key, load->kind->accept);
     if (!load->options->values[OPTION_JSON]) {
         printf("%s the %s filter ",
                load->rebuild   ? "Rebuilt"
@@ -299,8 +369,7 @@ void run_load(const struct options *options) {
     if (read_options(&load) && open_file(&load) && connection_open(&load.connection, options) &&
         find_or_create(&load)) {
         outcome_catch_signals();
-        if (load.rebuild ? rebuild(&load) : load.drafted ? fill_draft(&load) : add(&load))
-            report(&load, (double)(clock_steady_us() - start_us) / 1e6);
+        if (fill(&load)) report(&load, (double)(clock_steady_us() - start_us) / 1e6);
     }
     connection_close(&load.connection);
     input_close(load.input);

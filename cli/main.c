@@ -23,7 +23,7 @@ static const struct subcommand {
     {"load", run_load, "KEY [FILE]", 1, 2,
      OPTION_BIT(OPTION_KIND) | OPTION_BIT(OPTION_CAPACITY) | OPTION_BIT(OPTION_RATE) |
          OPTION_BIT(OPTION_REBUILD) | OPTION_BIT(OPTION_FORCE) | OPTION_BIT(OPTION_EXEC) |
-         INPUT_OPTIONS,
+         OPTION_BIT(OPTION_LAG) | INPUT_OPTIONS,
      false, "Add items, one a line, or rebuild from them",
      "Reads standard input if FILE is missing or -. Creates the filter if need be.\n"
      "For a rebuild prefer --exec to a pipe: the command starts only once new adds\n"

@@ -17,6 +17,7 @@ static const struct {
     [OPTION_REBUILD] = {"rebuild", 0, NULL, "fill a replacement, then swap it in"},
     [OPTION_FORCE] = {"force", 0, NULL, "swap it in even with under half as many items"},
     [OPTION_EXEC] = {"exec", 0, "COMMAND", "read the output of a shell command, not FILE"},
+    [OPTION_LAG] = {"lag", 0, "SECONDS", "from an add to its row's commit; 10 by default"},
     [OPTION_COLUMN] = {"column", 0, "NAME|N", "read this column of a CSV or TSV table"},
     [OPTION_DELIMITER] = {"delimiter", 0, "CHAR", "between its columns; found by default"},
     [OPTION_TRIM] = {"trim", 0, NULL, "drop spaces and tabs from both ends of each item"},

@@ -13,6 +13,8 @@ enum filter_change_tag {
     CHANGE_REBUILD_COMMIT,
     CHANGE_REBUILD_ABORT,
     CHANGE_REBUILD_START_WITH_TOKEN, /* The token in 8 bytes, and the replacement's header. */
+    CHANGE_REBUILD_CONTEST,          /* An abort that leaves the key contested. */
+    CHANGE_REBUILD_SETTLE,
 };
 
 /* Passes a filter's effects on to the keyspace, each behind the tag. */

@@ -17,7 +17,8 @@ struct rebuild {
 /* Of all keyspaces, and of flushed keys that have not been freed yet. */
 static struct list under_way = {&under_way, &under_way};
 
-/* A driver outlives the deletion of its key, so the latest such names stay contested. */
+/* A driver outlives the deletion or renaming of its key, so the latest such names stay contested.
+ */
 static struct {
     uint32_t names[REMEMBERED_NAMES];
     size_t next;
@@ -26,6 +27,12 @@ static struct {
 static void forget_deleted_name(uint32_t name) {
     for (size_t i = 0; i < REMEMBERED_NAMES; i++)
         if (deleted.names[i] == name) deleted.names[i] = 0;
+}
+
+static void leave_name(const struct value *value) {
+    const struct rebuild *rebuild = value->rebuild;
+    if (rebuild->entry && (rebuild->contested || (value->replacement && !rebuild->token)))
+        deleted.names[deleted.next++ % REMEMBERED_NAMES] = rebuild->name;
 }
 
 static bool attach(struct value *value) {
@@ -38,6 +45,7 @@ static bool attach(struct value *value) {
 void rebuild_placed(struct entry *entry) {
     struct rebuild *rebuild = entry->value.rebuild;
     if (!rebuild) return;
+    if (rebuild->name != entry->node.hash) leave_name(&entry->value);
     rebuild->entry = entry;
     rebuild->name = entry->node.hash;
     list_remove(&rebuild->link);
@@ -85,20 +93,36 @@ bool rebuild_obeys(const struct entry *entry, struct rebuild_driver driver) {
     return rebuild->starter == driver.connection || !is_contested(rebuild);
 }
 
-void rebuild_end(struct keyspace *keyspace, struct entry *entry, bool commit) {
+static void end_as(struct keyspace *keyspace, struct entry *entry, enum filter_change_tag tag) {
     struct filter_change change;
-    struct filter_journal *journal = filter_change_begin(
-        &change, keyspace, entry, commit ? CHANGE_REBUILD_COMMIT : CHANGE_REBUILD_ABORT);
+    struct filter_journal *journal = filter_change_begin(&change, keyspace, entry, tag);
+    bool commit = tag == CHANGE_REBUILD_COMMIT;
     struct value *value = &entry->value;
     struct rebuild *rebuild = value->rebuild;
     filter_destroy(commit ? value->filter : value->replacement);
     if (commit) value->filter = value->replacement;
     value->replacement = NULL;
-    if (commit) forget_deleted_name(rebuild->name);
-    rebuild->contested = !commit && (rebuild->contested || !rebuild->token);
+    rebuild->contested |= tag == CHANGE_REBUILD_CONTEST;
     rebuild->token = 0;
     list_remove(&rebuild->link);
     if (!rebuild->contested) rebuild_release(value);
+    if (journal->reserve(journal, 0)) journal->commit(journal, 0, 1);
+}
+
+void rebuild_end(struct keyspace *keyspace, struct entry *entry, bool commit) {
+    enum filter_change_tag abort_tag =
+        entry->value.rebuild->token ? CHANGE_REBUILD_ABORT : CHANGE_REBUILD_CONTEST;
+    end_as(keyspace, entry, commit ? CHANGE_REBUILD_COMMIT : abort_tag);
+}
+
+void rebuild_settle(struct keyspace *keyspace, struct entry *entry) {
+    struct filter_change change;
+    struct filter_journal *journal =
+        filter_change_begin(&change, keyspace, entry, CHANGE_REBUILD_SETTLE);
+    struct value *value = &entry->value;
+    forget_deleted_name(entry->node.hash);
+    if (value->rebuild) value->rebuild->contested = false;
+    if (!value->replacement) rebuild_release(value);
     if (journal->reserve(journal, 0)) journal->commit(journal, 0, 1);
 }
 
@@ -137,8 +161,7 @@ bool rebuild_insert(struct keyspace *keyspace, struct entry *entry, const struct
 void rebuild_release(struct value *value) {
     struct rebuild *rebuild = value->rebuild;
     if (!rebuild) return;
-    if (rebuild->entry && (rebuild->contested || (value->replacement && !rebuild->token)))
-        deleted.names[deleted.next++ % REMEMBERED_NAMES] = rebuild->name;
+    leave_name(value);
     filter_destroy(value->replacement);
     list_remove(&rebuild->link);
     memory_free(rebuild);
@@ -191,10 +214,16 @@ enum filter_status rebuild_replay(struct keyspace *keyspace, struct entry *entry
     if (tag == CHANGE_REBUILD_START) return replay_start(keyspace, entry, 0, change);
     if (tag == CHANGE_REBUILD_START_WITH_TOKEN)
         return replay_start(keyspace, entry, decode_uint(change, TOKEN_SIZE), change);
+    if (tag == CHANGE_REBUILD_SETTLE) {
+        rebuild_settle(keyspace, entry);
+        return FILTER_OK;
+    }
     if (!entry->value.replacement) return FILTER_BAD_DATA;
     if (tag == CHANGE_REPLACEMENT)
         return filter_replay(entry->value.replacement, change->at, change->left);
-    if (tag != CHANGE_REBUILD_COMMIT && tag != CHANGE_REBUILD_ABORT) return FILTER_BAD_DATA;
-    rebuild_end(keyspace, entry, tag == CHANGE_REBUILD_COMMIT);
+    if (tag != CHANGE_REBUILD_COMMIT && tag != CHANGE_REBUILD_ABORT &&
+        tag != CHANGE_REBUILD_CONTEST)
+        return FILTER_BAD_DATA;
+    end_as(keyspace, entry, tag);
     return FILTER_OK;
 }

@@ -7,8 +7,9 @@
  * A commit is safe only if the replacement has had everything that its driver sent. So whatever
  * may have lost a step aborts the rebuild, and the driver of an aborted rebuild, who may not know
  * yet, must never be taken for the driver of a later one. A token tells them apart. Where a rebuild
- * without a token is aborted, its key is "contested" until a rebuild commits: one that starts there
- * without a token belongs to the connection that started it.
+ * without a token is aborted, its key is "contested": one that starts there without a token belongs
+ * to the connection that started it. Nothing that the server sees proves the old driver gone, since
+ * it may sleep through whole rebuilds, so only an operator's word settles the key.
  *
  * Every change is journalled. Only the thread that owns the keyspaces may use these calls, or
  * release a value that has a rebuild. */
@@ -32,6 +33,8 @@ bool rebuild_obeys(const struct entry *entry, struct rebuild_driver driver);
 bool rebuild_insert(struct keyspace *keyspace, struct entry *entry, const struct slice *items,
                     size_t count, size_t *added);
 void rebuild_end(struct keyspace *keyspace, struct entry *entry, bool commit);
+/* Makes the key uncontested. A rebuild under way goes on. */
+void rebuild_settle(struct keyspace *keyspace, struct entry *entry);
 
 /* Aborts every rebuild in the keyspace and returns how many there were. Call it after a promotion
  * or a recovery that may have lost writes, before any client's command and once the keyspace has

@@ -8,13 +8,14 @@ def fields(reply):
 
 
 def exclude(client, key, *items):
-    return client("BF.EXCLUDE", key, "TICKET", client("BF.SUSPECT", key, *items), *items)
+    ticket = client("BF.SUSPECT", key, *items)
+    return client("BF.EXCLUDE", key, "LAG", 0, "TICKET", ticket, *items)
 
 
 def exclusion(key, *items):
     """The same as one command."""
     script = """local ticket = redis.call('BF.SUSPECT', KEYS[1], unpack(ARGV))
-        return redis.call('BF.EXCLUDE', KEYS[1], 'TICKET', ticket, unpack(ARGV))"""
+        return redis.call('BF.EXCLUDE', KEYS[1], 'LAG', 0, 'TICKET', ticket, unpack(ARGV))"""
     return ("EVAL", script, 1, key, *items)
 
 

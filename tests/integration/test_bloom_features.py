@@ -80,6 +80,9 @@ class WindowTest(FilterTest):
         self.assertEqual(self.client("DBSIZE"), 0)
 
 
+AT_ONCE = "BF.EXCLUDE", "k", "LAG", 0, "TICKET"
+
+
 class ModelFilter:
     """What one key must answer: `items`, less those `hidden` by an exclusion."""
 
@@ -120,7 +123,7 @@ class ModelFilter:
         """The reply, or ReplyError if the step is out of turn."""
         if (step == "START") != (self.replacement is None):
             return ReplyError
-        self.contested = {"ABORT": True, "COMMIT": False}.get(step, self.contested)
+        self.contested |= step == "ABORT"
         self.reconnected &= step != "START"
         if step == "ADD":
             new = set(items) - self.replacement
@@ -261,7 +264,7 @@ class ExcludeTest(FilterTest):
                 for command in between:
                     self.crash() if command == "restart" else self.client(*command.split())
                 self.client("BF.SUSPECT", "k", "x")  # By another client, who will find the row.
-                self.assertEqual(self.client("BF.EXCLUDE", "k", "TICKET", ticket, "x"), [0])
+                self.assertEqual(self.client(*AT_ONCE, ticket, "x"), [0])
                 self.assertEqual(self.found("k", "x"), {"x"})
 
     def test_only_a_ticket_for_the_item_excludes_it(self):
@@ -271,9 +274,26 @@ class ExcludeTest(FilterTest):
         self.client("BF.ADD", "k", "y")
         self.assertEqual(self.client("BF.EXCLUDE", "k", *"xyz"), [0, 0, 0])
         for forged in "", "1", ticket + b"0", ticket[:-1] + b"-1":
-            self.assertEqual(self.client("BF.EXCLUDE", "k", "TICKET", forged, "x"), [0])
-        self.assertEqual(self.client("BF.EXCLUDE", "k", "TICKET", ticket, *"xyz"), [1, 0, 0])
+            self.assertEqual(self.client(*AT_ONCE, forged, "x"), [0])
+        self.assertEqual(self.client(*AT_ONCE, ticket, *"xyz"), [1, 0, 0])
         self.assertEqual(self.found("k", "xyz"), {"y", "z"})
+
+    def test_an_add_whose_row_is_not_yet_committed_is_not_excluded(self):
+        self.client("BF.ADD", "k", "x")
+        early = self.client("BF.SUSPECT", "k", "x")
+        self.assertEqual(self.client("BF.EXCLUDE", "k", "TICKET", early, "x"), [0])
+        self.client("BF.ADD", "k", "y")
+        self.client("BF.SUSPECT", "k", "y")
+
+        def exclude_after_a_second(ticket, item):
+            return self.client("BF.EXCLUDE", "k", "LAG", 1, "TICKET", ticket, item) == [1]
+
+        wait_until(lambda: exclude_after_a_second(self.client("BF.SUSPECT", "k", "y"), "y"))
+        # The database was asked too early, however long its answer took.
+        self.assertFalse(exclude_after_a_second(early, "x"))
+        self.assertEqual(self.found("k", "xy"), {"x"})
+        for lag in "-1", "soon", "86401":
+            self.assert_refused("LAG must be", f"BF.EXCLUDE k LAG {lag} TICKET t x")
 
     def test_the_list_is_bounded(self):
         self.client("BF.MADD", "k", *range(10001))
@@ -339,7 +359,7 @@ class RebuildTest(FilterTest):
         self.assertEqual(self.found("k", "abx"), {"b"})
 
     def test_the_same_holds_without_tokens(self):
-        for ending in "BF.REBUILD k ABORT", "BF.CLEAR k", "DEL k", "restart":
+        for ending in "BF.REBUILD k ABORT", "BF.CLEAR k", "DEL k", "RENAME k away", "restart":
             self.client("BF.ADD", "k", "x")
             self.client("BF.REBUILD", "k", "START")
             if ending == "restart":
@@ -348,16 +368,29 @@ class RebuildTest(FilterTest):
             else:
                 self.client(*ending.split())
             later = self.connect(self.server)
-            later("BF.ADD", "k", "x")
-            later("BF.REBUILD", "k", "START")
-            for step in "ADD a", "COMMIT FORCE":
-                self.assert_refused("WITHTOKEN", f"BF.REBUILD k {step}")
-            later("BF.REBUILD", "k", "ADD", "b")
-            later("BF.REBUILD", "k", "COMMIT")
-            self.assertEqual(self.found("k", "abx"), {"b"})
-        for step in "START", "ADD c", "COMMIT":
-            self.connect(self.server)("BF.REBUILD", "k", *step.split())
-        self.assertEqual(self.found("k", "bc"), {"c"})
+            for _ in range(2):  # The aborted job may sleep through a whole rebuild.
+                later("BF.ADD", "k", "x")
+                later("BF.REBUILD", "k", "START")
+                for step in "ADD a", "COMMIT FORCE":
+                    self.assert_refused("WITHTOKEN", f"BF.REBUILD k {step}")
+                later("BF.REBUILD", "k", "ADD", "b")
+                later("BF.REBUILD", "k", "COMMIT")
+                self.assertEqual(self.found("k", "abx"), {"b"})
+            later("BF.REBUILD", "k", "SETTLE")
+
+    def test_a_settled_key_takes_steps_from_any_connection_again(self):
+        for ending in "BF.REBUILD k ABORT", "DEL k":
+            self.client("BF.ADD", "k", "x")
+            self.client("BF.REBUILD", "k", "START")
+            self.client(*ending.split())
+            self.client("BF.ADD", "k", "x")
+            self.connect(self.server)("BF.REBUILD", "k", "START")
+            self.assert_refused("SETTLE", "BF.REBUILD k ADD c")
+            self.client("BF.REBUILD", "k", "SETTLE")
+            self.crash()
+            for step in "ADD b", "COMMIT", "START", "ADD c", "COMMIT":
+                self.connect(self.server)("BF.REBUILD", "k", *step.split())
+            self.assertEqual(self.found("k", "bcx"), {"c"})
 
     def test_a_replacement_with_under_half_of_the_items_needs_force(self):
         for key, items, last in ("forced", "", ("FORCE",)), ("filled", "c", ()):

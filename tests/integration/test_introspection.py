@@ -169,6 +169,6 @@ class Introspection(ServerTest):
             b"unsubscribe": "[channel [channel ...]]",
             b"bitcount": "key [start end [<BYTE | BIT>]]",
             b"bf.rebuild": "key [TOKEN token] <START [error_rate capacity] [WITHTOKEN]"
-            " | ADD item [item ...] | COMMIT [FORCE] | ABORT>",
+            " | ADD item [item ...] | COMMIT [FORCE] | ABORT | SETTLE>",
         }.items():
             self.assertEqual(" ".join(map(spelled, docs[name][b"arguments"])), syntax)

@@ -47,7 +47,7 @@ CASES = {
     ),
     "rebuild": (
         [("BF.ADD", "k", "a")]
-        + [("BF.REBUILD", "k", step) for step in ["START", "ABORT", "START"]]
+        + [("BF.REBUILD", "k", step) for step in ["START", "ABORT", "SETTLE", "START"]]
         + [("BF.REBUILD", "k", "COMMIT", "FORCE"), ("BF.REBUILD", "k", "START")]
         + [("BF.REBUILD", "k", "ADD", "b"), ("BF.ADD", "k", "c")],
         {("BF.REBUILD", "k", "COMMIT"): "OK", ("BF.MEXISTS", "k", *"abc"): [0, 1, 1]},

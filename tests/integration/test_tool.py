@@ -6,6 +6,7 @@ import re
 import select
 import shlex
 import signal
+import subprocess
 import sys
 from functools import partial
 
@@ -230,12 +231,27 @@ class RebuildTest(ServedTest):
         script = f"import harness; {add}; print('new')"
         command = shlex.join([sys.executable, "-c", script])
         env = {"PYTHONPATH": str(ROOT / "tests" / "integration")}
-        self.tool("load", "k", "--rebuild", "--exec", command, env=env)
+        self.tool("load", "k", "--rebuild", "--lag=0", "--exec", command, env=env)
         self.assertEqual(self.present("k", "old", "new", "first"), [0, 1, 1])
+
+    def test_a_command_waits_for_the_rows_of_earlier_adds(self):
+        rows = self.file(b"new\n")
+        load = "load", "k", "--rebuild", "--exec", f"cat {shlex.quote(str(rows))}"
+        process = self.spawn(*load)
+        wait_until(lambda: self.rebuilding("k"))
+        with self.assertRaises(subprocess.TimeoutExpired):
+            process.wait(0.5)
+        process.terminate()
+        self.assertEqual(process.wait(PATIENCE), FAILED)
+        self.assert_unchanged()
+        self.tool(*load, "--lag", 1)
+        self.assertEqual(self.present("k", "old", "new"), [0, 1])
+        self.assert_fails(USAGE, "--lag is 0 to", *load, "--lag", "1m")
+        self.assert_fails(USAGE, "--lag needs", "load", "k", "--rebuild", "--lag", 1)
 
     def test_a_failed_or_empty_input_leaves_the_live_filter(self):
         self.assert_fails(
-            FAILED, "status 3", "load", "k", "--rebuild", "--exec", "echo new; exit 3"
+            FAILED, "status 3", "load", "k", "--rebuild", "--lag=0", "--exec", "echo new; exit 3"
         )
         self.assert_unchanged()
         self.assert_fails(FAILED, "no items", "load", "k", "--rebuild", stdin=b"\n")
@@ -245,7 +261,9 @@ class RebuildTest(ServedTest):
 
     def test_a_pipeline_fails_with_any_of_its_parts(self):
         command = "(echo new; exit 1) | cut -f1"
-        self.assert_fails(FAILED, "status 1", "load", "k", "--rebuild", "--exec", command)
+        self.assert_fails(
+            FAILED, "status 1", "load", "k", "--rebuild", "--lag=0", "--exec", command
+        )
         self.assert_unchanged()
 
     def test_a_replacement_with_under_half_of_the_items_needs_force(self):

@@ -49,6 +49,24 @@ class ConnectionTest(ToolTest):
         for key in "other", "seen:cuckoo":
             self.assert_fails(FAILED, "NOPERM", "query", key, stdin=b"a\n")
 
+    def test_a_first_load_without_a_draft_never_says_absent_until_it_is_whole(self):
+        rights = "on", ">secret", "~*", "+@bloom", "+@counting", "+@cuckoo"
+        self.serve("--user", "app", *rights)
+        self.address += ("--user", "app", "--pass", "secret")
+        for kind, prefix in ("bloom", "BF"), ("counting", "CBF"), ("cuckoo", "CF"):
+            load = "load", kind, "--kind", kind, "--exec"
+            self.assert_fails(FAILED, f"{prefix}.ACCEPT", *load, "seq 5000; exit 1")
+            self.assert_error("INCOMPLETE", self.client, f"{prefix}.EXISTS", kind, "unread")
+            self.client("DEL", kind)
+            self.assertEqual(self.json(*load, "seq 3")["added"], 3)
+            self.assertEqual(self.client(f"{prefix}.MEXISTS", kind, 3, "stranger"), [1, 0])
+        self.assert_fails(FAILED, "incomplete", "load", "again", "--exec", "exit 1")
+        self.tool("load", "again", stdin=b"a\n")
+        self.assertIn("send BF.ACCEPT", self.said)
+        self.client("ACL", "SETUSER", "app", "-bf.distrust")
+        self.assert_fails(FAILED, "NOPERM", "load", "none", stdin=b"a\n")
+        self.assertEqual(self.client("EXISTS", "none"), 0)
+
     def test_bad_addresses_are_refused_without_showing_the_password(self):
         self.serve()
         urls = {

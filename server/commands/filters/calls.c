@@ -77,11 +77,19 @@ void filter_call_fail_incomplete(struct call *call, const char *consequence) {
                 consequence, prefixes[call_filter_kind(call)]);
 }
 
-void filter_cmd_accept(struct call *call) {
+static void set_incomplete(struct call *call, bool incomplete) {
     struct entry *entry = filter_call_existing(call, 1);
     if (!entry) return;
-    filter_value_set_incomplete(call->keyspace, entry, false);
+    filter_value_set_incomplete(call->keyspace, entry, incomplete);
     reply_ok(call->reply);
+}
+
+void filter_cmd_distrust(struct call *call) {
+    set_incomplete(call, true);
+}
+
+void filter_cmd_accept(struct call *call) {
+    set_incomplete(call, false);
 }
 
 void filter_call_fail_creation(struct call *call, const struct filter_params *params,

@@ -67,6 +67,7 @@ void filter_cmd_mexists(struct call *call);
 void filter_cmd_prefetch(const struct call *call, const struct request *requests, size_t count);
 void filter_cmd_count(struct call *call);
 void filter_cmd_del(struct call *call);
+void filter_cmd_distrust(struct call *call);
 void filter_cmd_accept(struct call *call);
 void filter_cmd_clear(struct call *call);
 void filter_cmd_stats(struct call *call);
@@ -88,6 +89,9 @@ void filter_cmd_stats(struct call *call);
      .syntax = "key item [item ...]", .summary = "Looks up several items."},                       \
     {prefix ".clear", filter_cmd_clear, 2, 2, CMD_WRITE, .keys = {1, 1}, .variant = (kind),        \
      .syntax = "key", .summary = "Empties a filter, keeping its reserved settings and expiry."},   \
+    {prefix ".distrust", filter_cmd_distrust, 2, 2, CMD_WRITE | CMD_FAST, .keys = {1, 1},          \
+     .variant = (kind), .syntax = "key",                                                           \
+     .summary = "Marks a filter as one that may lack items, so that it never answers 0."},         \
     {prefix ".accept", filter_cmd_accept, 2, 2, CMD_WRITE | CMD_FAST, .keys = {1, 1},              \
      .variant = (kind), .syntax = "key",                                                           \
      .summary = "Lets a filter that may lack items answer 0 again."},                              \

@@ -6,7 +6,7 @@
 #include "server/base/random.h"
 #include "server/commands/filters/calls.h"
 
-enum step_kind { STEP_START, STEP_ADD, STEP_COMMIT, STEP_ABORT };
+enum step_kind { STEP_START, STEP_ADD, STEP_COMMIT, STEP_ABORT, STEP_SETTLE };
 
 struct step {
     enum step_kind kind;
@@ -39,6 +39,10 @@ static bool parse_step(const struct call *call, struct step *step) {
     if (slice_is(call->argv[at], "add")) {
         step->kind = STEP_ADD;
         return step->count > 0;
+    }
+    if (slice_is(call->argv[at], "settle")) {
+        step->kind = STEP_SETTLE;
+        return !token && step->count == 0;
     }
     step->kind = slice_is(call->argv[at], "commit") ? STEP_COMMIT : STEP_ABORT;
     if (step->kind == STEP_COMMIT) step->force = take_last_word(call, step, "force");
@@ -118,7 +122,10 @@ static void cmd_rebuild(struct call *call) {
     if (filter_call_refuse_other_kinds(call, 1, "be rebuilt")) return;
     struct entry *entry = filter_call_existing(call, 1);
     if (!entry) return;
-    if (step.kind == STEP_START && entry->value.replacement) {
+    if (step.kind == STEP_SETTLE) {
+        rebuild_settle(call->keyspace, entry);
+        reply_ok(call->reply);
+    } else if (step.kind == STEP_START && entry->value.replacement) {
         reply_error(call->reply, "ERR a rebuild is already under way");
     } else if (step.kind == STEP_START) {
         start(call, entry, &step);
@@ -126,9 +133,11 @@ static void cmd_rebuild(struct call *call) {
         reply_error(call->reply, "ERR no rebuild is under way: it was never started, has ended, or "
                                  "was aborted because it may have missed an item");
     } else if (!may_take(entry, &step)) {
-        reply_error(call->reply,
-                    "ERR this step may belong to an earlier rebuild that was aborted%s",
-                    step.driver.token ? "" : "; START with WITHTOKEN, and pass TOKEN to each step");
+        reply_error(
+            call->reply, "ERR this step may belong to an earlier rebuild that was aborted%s",
+            step.driver.token ? ""
+                              : "; START with WITHTOKEN and pass TOKEN to each step, or send "
+                                "BF.REBUILD key SETTLE once that rebuild's job has stopped");
     } else if (step.kind == STEP_ADD) {
         fill(call, entry, &step);
     } else if (step.kind == STEP_COMMIT) {
@@ -143,7 +152,7 @@ static const struct command commands[] = {
     {"bf.rebuild", cmd_rebuild, 3, 0, CMD_WRITE | CMD_GROWS, .keys = {1, 1},
      .variant = FILTER_BLOOM,
      .syntax = "key [TOKEN token] <START [error_rate capacity] [WITHTOKEN] | ADD item [item ...] | "
-               "COMMIT [FORCE] | ABORT>",
+               "COMMIT [FORCE] | ABORT | SETTLE>",
      .summary = "Fills a replacement while adds reach both filters, then swaps it in."},
     {0},
 };
