@@ -197,6 +197,13 @@ class Eviction(ServerTest):
         self.assertGreater(client("DBSIZE"), 100)
         self.assertNotIn("errorstat_OOM", client.info("errorstats"))
 
+    def test_large_batches_wait_for_their_room(self):
+        client = self.open("allkeys-lru")
+        for start in range(0, 80_000, 10_000):
+            pairs = (word for i in range(start, start + 10_000) for word in (i, "v" * 150))
+            self.assertEqual(client("MSET", *pairs), "OK")
+        self.assertGreater(self.evicted(), 0)
+
     def test_a_filter_that_can_never_fit_evicts_nothing(self):
         client = self.open("volatile-ttl")
         client("SETBIT", "bitmap", LIMIT * 4, 1)

@@ -34,11 +34,20 @@ static bool prepare_assignments(struct call *call, struct assignment *pairs, siz
     return true;
 }
 
+/* Under eviction, a refusal that comes before any change lets the call wait for all of its room. */
+static bool may_fit(const struct call *call) {
+    if (call->settings->maxmemory_policy == EVICT_NOTHING) return true;
+    size_t size = 0;
+    for (size_t i = 1; i < call->argc; i++)
+        size += sizeof(struct entry) + call->argv[i].len * 5 / 4;
+    return memory_has_room(size);
+}
+
 /* Stores every pair, or without memory none, with the error replied. */
 static bool store_pairs(struct call *call) {
     size_t count = call->argc / 2;
     struct assignment *pairs = memory_allocate(count * sizeof *pairs);
-    bool prepared = pairs && prepare_assignments(call, pairs, count);
+    bool prepared = pairs && may_fit(call) && prepare_assignments(call, pairs, count);
     for (size_t i = 0; pairs && i < count; i++) {
         if (pairs[i].value.type && prepared)
             assign(call, pairs, i); /* Replacing a value needs no memory. */
