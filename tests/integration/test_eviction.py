@@ -190,6 +190,34 @@ class Eviction(ServerTest):
         self.assertGreater(self.survivors_of_use("allkeys-lrm", "SETRANGE", 0, "y"), 45)
         self.assertLess(self.survivors_of_use("allkeys-lrm", "STRLEN"), 10)
 
+    def test_idle_time(self):
+        client = self.open("noeviction")
+        client("BF.ADD", "f", "item")
+        self.assertLess(client("OBJECT", "IDLETIME", "f"), 500)
+        self.assertIsNone(client("OBJECT", "IDLETIME", "missing"))
+        self.assert_error("LFU maxmemory policy is not selected", client, "OBJECT", "FREQ", "f")
+
+        def is_idle_after(*command):
+            client("RESTORE", "f", 0, client("DUMP", "f"), "REPLACE", "IDLETIME", 1000)
+            client(*command)
+            return client("OBJECT", "IDLETIME", "f") >= 999
+
+        self.assertTrue(all(is_idle_after(name, "f") for name in ["EXISTS", "TYPE", "TTL"]))
+        self.assertFalse(is_idle_after("BF.EXISTS", "f", "item"))
+        client("CLIENT", "NO-TOUCH", "ON")
+        self.assertTrue(is_idle_after("BF.EXISTS", "f", "item"))
+        self.assertFalse(is_idle_after("TOUCH", "f"))
+
+    def test_frequency_grows_with_the_logarithm_of_use(self):
+        client = self.open("allkeys-lfu")
+        client("SET", "k", "v")
+        self.assertEqual(client("OBJECT", "FREQ", "k"), 5)
+        client.pipeline([["GET", "k"]] * 1000)
+        self.assertIn(client("OBJECT", "FREQ", "k"), range(12, 30))
+        client("RESTORE", "r", 0, client("DUMP", "k"), "FREQ", 200)
+        self.assertEqual(client("OBJECT", "FREQ", "r"), 200)
+        self.assert_error("idle time not tracked", client, "OBJECT", "IDLETIME", "k")
+
     def test_a_large_filter_waits_for_its_room(self):
         client = self.open("volatile-ttl")
         self.flood("EX", LATER)

@@ -7,6 +7,7 @@
 #include "server/dispatch/forecast.h"
 #include "server/dispatch/long_calls.h"
 #include "server/keyspace/recipe.h"
+#include "server/values/eviction.h"
 
 static void cmd_del(struct call *call) {
     int64_t deleted = 0;
@@ -22,6 +23,19 @@ static void cmd_del(struct call *call) {
 static void cmd_exists(struct call *call) {
     int64_t found = 0;
     for (size_t i = 1; i < call->argc; i++) found += call_find(call, i) != NULL;
+    reply_integer(call->reply, found);
+}
+
+/* It touches even under CLIENT NO-TOUCH. */
+static void cmd_touch(struct call *call) {
+    int64_t found = 0;
+    for (size_t i = 1; i < call->argc; i++) {
+        struct entry *entry = call_find(call, i);
+        if (!entry) continue;
+        eviction_note_use(entry, call->settings->maxmemory_policy, false,
+                          keyspace_time(call->keyspace));
+        found++;
+    }
     reply_integer(call->reply, found);
 }
 
@@ -64,6 +78,22 @@ static void cmd_object_encoding(struct call *call) {
         reply_string(call->reply, entry->value.type == &hash_type ? "hashtable" : "raw");
     else
         reply_null(call->reply);
+}
+
+enum { IDLE_TIME, FREQUENCY };
+
+static void cmd_object_use(struct call *call) {
+    const struct entry *entry = call_find(call, 2);
+    bool counting = eviction_counts_uses(call->settings->maxmemory_policy);
+    int64_t now_ms = keyspace_time(call->keyspace);
+    if (!entry)
+        reply_null(call->reply);
+    else if (counting != (call->command->variant == FREQUENCY))
+        reply_error(call->reply, "ERR An LFU maxmemory policy is %s not tracked.",
+                    counting ? "selected, idle time" : "not selected, access frequency");
+    else
+        reply_integer(call->reply, counting ? use_frequency(entry->use, now_ms)
+                                            : use_idle_ms(entry->use, now_ms) / 1000);
 }
 
 static void cmd_object_refcount(struct call *call) {
@@ -213,18 +243,24 @@ static const struct command commands[] = {
     {"unlink", cmd_del, 2, 0, CMD_FORETELLS | CMD_WRITE | CMD_FAST, .keys = {1, -1},
      .syntax = "key [key ...]",
      .summary = "The same as DEL, which frees large values in the background too."},
-    {"exists", cmd_exists, 2, 0, CMD_READ | CMD_FAST, .keys = {1, -1}, .syntax = "key [key ...]",
-     .summary = "Counts the keys that exist."},
-    {"touch", cmd_exists, 2, 0, CMD_READ | CMD_FAST, .keys = {1, -1}, .syntax = "key [key ...]",
-     .summary = "The same as EXISTS, since keys have no access time."},
-    {"type", cmd_type, 2, 2, CMD_READ | CMD_FAST, .keys = {1, 1}, .syntax = "key",
+    {"exists", cmd_exists, 2, 0, CMD_NO_TOUCH | CMD_READ | CMD_FAST, .keys = {1, -1},
+     .syntax = "key [key ...]", .summary = "Counts the keys that exist."},
+    {"touch", cmd_touch, 2, 0, CMD_NO_TOUCH | CMD_READ | CMD_FAST, .keys = {1, -1},
+     .syntax = "key [key ...]", .summary = "Marks keys as used, and counts those that exist."},
+    {"type", cmd_type, 2, 2, CMD_NO_TOUCH | CMD_READ | CMD_FAST, .keys = {1, 1}, .syntax = "key",
      .summary = "Names the type of a key."},
     {"dbsize", cmd_dbsize, 1, 1, CMD_READ | CMD_FAST, .summary = "Counts the database's keys."},
     {"randomkey", cmd_randomkey, 1, 1, CMD_READ, .summary = "Names a key at random."},
-    {"object|encoding", cmd_object_encoding, 3, 3, CMD_READ, .keys = {2, 2}, .syntax = "key",
-     .summary = "Answers hashtable for a hash, and raw for any other key."},
-    {"object|refcount", cmd_object_refcount, 3, 3, CMD_READ, .keys = {2, 2}, .syntax = "key",
-     .summary = "Answers 1 for a key that exists, since values are never shared."},
+    {"object|encoding", cmd_object_encoding, 3, 3, CMD_NO_TOUCH | CMD_READ, .keys = {2, 2},
+     .syntax = "key", .summary = "Answers hashtable for a hash, and raw for any other key."},
+    {"object|freq", cmd_object_use, 3, 3, CMD_NO_TOUCH | CMD_READ, .keys = {2, 2},
+     .variant = FREQUENCY, .syntax = "key",
+     .summary = "Gives a key's logarithmic count of uses, under an LFU policy."},
+    {"object|idletime", cmd_object_use, 3, 3, CMD_NO_TOUCH | CMD_READ, .keys = {2, 2},
+     .variant = IDLE_TIME, .syntax = "key",
+     .summary = "Gives the seconds since a key was last used."},
+    {"object|refcount", cmd_object_refcount, 3, 3, CMD_NO_TOUCH | CMD_READ, .keys = {2, 2},
+     .syntax = "key", .summary = "Answers 1 for a key that exists, since values are never shared."},
     {"rename", cmd_rename, 3, 3, CMD_WRITE, .keys = {1, 2}, .variant = REPLACING,
      .syntax = "key newkey", .summary = "Renames a key, replacing the target."},
     {"renamenx", cmd_rename, 3, 3, CMD_WRITE | CMD_FAST, .keys = {1, 2}, .variant = ONLY_IF_NEW,
@@ -278,7 +314,7 @@ static void cmd_memory_purge(struct call *call) {
 static const struct command memory_rows[] = {
     {"memory|purge", cmd_memory_purge, 2, 2, CMD_DANGEROUS,
      .summary = "Gives freed memory back to the operating system."},
-    {"memory|usage", cmd_memory_usage, 3, 5, CMD_READ, .keys = {2, 2},
+    {"memory|usage", cmd_memory_usage, 3, 5, CMD_NO_TOUCH | CMD_READ, .keys = {2, 2},
      .syntax = "key [SAMPLES count]", .summary = "Gives the bytes that a key and its value take."},
     {0},
 };
