@@ -13,7 +13,7 @@ struct beat {
      * that is acknowledged before `lease_us` after it asked. */
     uint64_t required;
     int64_t lease_us;
-    uint64_t acknowledged; /* As node_acknowledged_offset. */
+    uint64_t acknowledged; /* Writes up to here have been answered, or are about to be. */
 };
 
 struct fields beat_write(const struct beat *beat);

@@ -142,12 +142,28 @@ class Promotions(ReplicationTest):
             client("REPLICAOF", "127.0.0.1", promoted.port)
             self.assert_same(heir, client)
             self.assertEqual(syncs(heir), expected)
+        self.await_link_error(ahead, "LESSHISTORY")  # Its source has become a copy of the heir.
         ahead("REPLICAOF", "127.0.0.1", promoted.port)
         wait_until(lambda: state(heir) == "lacking", "the heir to learn of the add")
         self.assert_error("LOADING", heir, "BF.EXISTS", "theirs", "a")
         heir("REPLICAOF", "NO", "ONE", "FORCE")
         self.assertEqual(heir("BF.EXISTS", "theirs", "a"), 0)
         self.await_link_error(ahead, "LESSHISTORY")
+
+    def test_the_last_add_is_kept_though_the_replica_that_missed_it_is_promoted(self):
+        server, primary = self.node()
+        relay = self.relay(server)
+        promoted, heir = self.in_sync_replica_of(relay)
+        _, sibling = self.in_sync_replica_of(server)
+        relay.hold()
+        primary("BF.ADD", "k", "last")
+        primary("WAIT", 1, 0)
+        server.kill()
+        relay.sever()
+        heir("REPLICAOF", "NO", "ONE")
+        sibling("REPLICAOF", "127.0.0.1", promoted.port)
+        self.await_link_error(sibling, "LESSHISTORY")
+        self.assert_error("LOADING", heir, "BF.EXISTS", "k", "last")
 
     def test_a_planned_switch_loses_nothing_and_copies_nothing(self):
         dice = random.Random(8)

@@ -38,8 +38,8 @@ static enum admission decide_on_relative(const struct charter *charter,
     const struct application *says = &applicant->says;
     bool is_later = charter->epoch > says->epoch, is_level = charter->epoch == says->epoch;
     if (standing == SOURCE_HEIR) return ADMIT_AFTER_TAIL;
-    if (standing == SOURCE_REPLICA) return is_later ? ADMIT : ADMIT_LATER;
-    if (standing < SOURCE_SERVING && is_later) return ADMIT_LATER;
+    if (standing == SOURCE_REPLICA && !is_later) return ADMIT_LATER;
+    if ((standing == SOURCE_UNPROVEN || standing == SOURCE_LACKING) && is_later) return ADMIT_LATER;
 
     /* An operator may send a primary back to the very process that it left, or on to its heir. */
     bool is_sent = says->consent == CONSENT_DIRECTED && !says->is_copy && has_keys;

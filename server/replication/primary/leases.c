@@ -37,11 +37,33 @@ int64_t leases_forget(struct feeds *feeds) {
     return until_us;
 }
 
+/* Whether writes are waiting for a lease to run out, and will then be answered without its holder.
+ */
+static bool is_leaving_one_behind(const struct feeds *feeds, int64_t now_us) {
+    LIST_FOR_EACH(link, &feeds->all) {
+        const struct member *member = &FEED_OF(link)->member;
+        if (member_is_in_sync(member, now_us) && now_us - member->pace.since_us > LATE_US)
+            return true;
+    }
+    return member_is_in_sync(&feeds->departed, now_us);
+}
+
+/* An operator may promote the replica that was left behind. Its siblings must then know that they
+ * hold acknowledged writes, even if the primary died just after answering, so they are told early.
+ */
+static uint64_t offset_to_keep(const struct feeds *feeds, int64_t now_us) {
+    const struct node *node = feeds->node;
+    bool tells_early = node->self.role == ROLE_PRIMARY &&
+                       !charter_is_watched(&node->history.charter) &&
+                       is_leaving_one_behind(feeds, now_us);
+    return tells_early ? node_stored_offset(node) : node_acknowledged_offset(node);
+}
+
 static struct assurance assurance_for(const struct feed *feed, int64_t now_us) {
     const struct node *node = feed->feeds->node;
     struct assurance assurance = {.beat = {.source = node->self.name,
                                            .required = node_required_offset(node),
-                                           .acknowledged = node_acknowledged_offset(node)},
+                                           .acknowledged = offset_to_keep(feed->feeds, now_us)},
                                   .fresh_until_us = node->freshness.until_us,
                                   .offers_lease = node->self.role == ROLE_PRIMARY &&
                                                   !feed->applicant.says.is_distant};
