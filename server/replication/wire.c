@@ -63,12 +63,7 @@ enum wire_status wire_read_reply(struct slice *input, struct wire_reply *out) {
     enum wire_status status = read_line(&rest, &out->text);
     if (status != WIRE_DONE) return status;
     out->kind = *take(&out->text, 1).data;
-    uint64_t count = 0;
-    bool known = out->kind == '*' ? parse_number(out->text, WIRE_MOST_ELEMENTS, &count)
-                                  : out->kind == '+' || out->kind == '-';
-    if (!known) return WIRE_BAD;
-    for (out->count = 0; out->count < count; out->count++)
-        if ((status = read_string(&rest, &out->elements[out->count])) != WIRE_DONE) return status;
+    if (out->kind != '+' && out->kind != '-') return WIRE_BAD;
     *input = rest;
     return WIRE_DONE;
 }

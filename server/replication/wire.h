@@ -46,13 +46,9 @@ enum stream_record {
  * and their results point into it. */
 enum wire_status { WIRE_DONE, WIRE_INCOMPLETE, WIRE_BAD };
 
-enum { WIRE_MOST_ELEMENTS = 64 };
-
 struct wire_reply {
-    char kind;         /* '+', '-', or '*' for an array of strings. */
-    struct slice text; /* Of the first two. */
-    struct slice elements[WIRE_MOST_ELEMENTS];
-    size_t count;
+    char kind; /* '+' for a status, or '-' for an error. */
+    struct slice text;
 };
 
 enum wire_status wire_read_reply(struct slice *input, struct wire_reply *out);

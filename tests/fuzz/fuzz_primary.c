@@ -43,7 +43,6 @@ static enum wire_status read_next(struct reading *reading, struct slice *input) 
     enum wire_status status = wire_read_reply(input, &reply);
     if (status != WIRE_DONE) return status;
     note(reading, reply.text);
-    for (size_t i = 0; i < reply.count; i++) note(reading, reply.elements[i]);
     if (wire_is_host(reply.text)) assert(!memchr(reply.text.data, '\0', reply.text.len));
     struct wire_sync sync;
     if (wire_parse_sync(reply.text, &sync)) {
