@@ -20,6 +20,7 @@
  * client can affect it. RedisBloom's iterator is a bare offset; editions.h covers that case. */
 #pragma once
 
+#include "filters/dump/bookmark.h"
 #include "filters/filter.h"
 
 /* RedisBloom's formats have no room for the mark of an incomplete filter. */
@@ -37,6 +38,7 @@ enum chunk_status {
     CHUNK_END,
     CHUNK_INTERRUPTED, /* The filter changed too much, or is not the one whose dump was begun. */
     CHUNK_CONTESTED,   /* A new dump must wait for one that a change has spoiled to end. */
+    CHUNK_UNCLAIMED,   /* The iterator may be a spoiled dump's, and no bookmark says otherwise. */
     /* Loading. */
     CHUNK_BAD_HEADER_SIZE,
     CHUNK_BAD_DATA,
@@ -64,6 +66,7 @@ struct chunk_request {
     int64_t iterator;
     uint64_t name; /* A hash of the filter's key and kind: the same for one that replaces it. */
     int64_t now_ms;
+    struct chunk_bookmark *bookmark; /* The caller's. NULL will do for a filter's only dumper. */
 };
 
 struct chunk {

@@ -16,6 +16,7 @@ struct edition {
     uint64_t dumpers, midway; /* How many have opened it and not ended, and are midway. */
     int64_t served_ms;
     bool overtook; /* Silent dumpers of an earlier edition may yet come back. */
+    bool doubtful; /* And the filter has changed in a way that spoils their dumps. */
 };
 
 /* Everything in a header but its counts. */
@@ -81,7 +82,9 @@ static bool is_current(const struct edition *edition, const struct filter *filte
 }
 
 static void bring_up_to_date(struct edition *edition, const struct filter *filter) {
-    if (!is_current(edition, filter)) edition->reached = 0;
+    if (is_current(edition, filter)) return;
+    edition->reached = 0;
+    edition->doubtful = edition->overtook;
     edition->stamp = filter->stamp;
     edition->generation = filter->generation;
 }
@@ -89,6 +92,38 @@ static void bring_up_to_date(struct edition *edition, const struct filter *filte
 /* A repeated call may count a dumper out twice. */
 static void count_out(uint64_t *count) {
     if (*count > 0) --*count;
+}
+
+static void set_bookmark(const struct chunk_request *request, const struct edition *edition,
+                         const struct chunk *chunk, uint64_t end) {
+    if (!request->bookmark) return;
+    *request->bookmark = (struct chunk_bookmark){.name = request->name,
+                                                 .iterator = chunk->iterator,
+                                                 .stamp = edition->stamp,
+                                                 .shape = edition->shape,
+                                                 .end = end,
+                                                 .generation = edition->generation};
+}
+
+/* The caller's bookmark, if this call carries on from it. */
+static const struct chunk_bookmark *followed_bookmark(const struct chunk_request *request) {
+    const struct chunk_bookmark *mark = request->bookmark;
+    return mark && mark->name == request->name && mark->iterator == request->iterator ? mark : NULL;
+}
+
+/* Whether what the dumper has so far goes with what it would get now. */
+static bool may_resume(const struct chunk_bookmark *mark, const struct edition *edition,
+                       const struct filter *filter) {
+    uint64_t offset = (uint64_t)mark->iterator - 1;
+    if (offset == mark->end) return !edition || edition->end == mark->end;
+    return mark->stamp == filter->stamp && (mark->generation == filter->generation ||
+                                            (offset == 0 && mark->shape == shape_of(filter)));
+}
+
+static enum chunk_status refuse(struct edition *edition, uint64_t offset, enum chunk_status why) {
+    if (edition) count_out(&edition->dumpers);
+    if (edition && offset > 0) count_out(&edition->midway);
+    return why;
 }
 
 enum chunk_status edition_open(struct chunk_dumps *dumps, struct filter *filter,
@@ -110,6 +145,7 @@ enum chunk_status edition_open(struct chunk_dumps *dumps, struct filter *filter,
     struct encoder header = {0};
     filter->engine->encode(filter, &header);
     *chunk = (struct chunk){.iterator = CHUNK_HEADER_ITERATOR, .size = header.size};
+    set_bookmark(request, edition, chunk, edition->end);
     return CHUNK_OK;
 }
 
@@ -117,23 +153,23 @@ enum chunk_status edition_next(struct chunk_dumps *dumps, struct filter *filter,
                                const struct chunk_request *request, struct chunk *chunk) {
     struct edition *edition = *find(dumps, request->name);
     uint64_t offset = (uint64_t)request->iterator - 1;
+    const struct chunk_bookmark *mark = followed_bookmark(request);
+    if (mark && !may_resume(mark, edition, filter))
+        return refuse(edition, offset, CHUNK_INTERRUPTED);
+    if (!mark && edition && edition->overtook &&
+        (edition->doubtful || !is_current(edition, filter)))
+        return refuse(edition, offset, CHUNK_UNCLAIMED);
     if (edition && offset == edition->end) {
         count_out(&edition->dumpers);
         return CHUNK_END;
     }
     if (!edition || offset > edition->reached)
         return offset >= body_size(filter) ? CHUNK_END : CHUNK_INTERRUPTED;
-    if (edition->overtook && (offset == 0 ? edition->dumpers : edition->midway) == 0)
-        return CHUNK_INTERRUPTED;
     /* A dumper who has only the header loses nothing by a change that leaves the shape alone. */
     if (offset == 0 && edition->midway == 0 && edition->stamp == filter->stamp &&
         edition->shape == shape_of(filter))
         bring_up_to_date(edition, filter);
-    if (!is_current(edition, filter)) {
-        count_out(&edition->dumpers);
-        if (offset > 0) count_out(&edition->midway);
-        return CHUNK_INTERRUPTED;
-    }
+    if (!is_current(edition, filter)) return refuse(edition, offset, CHUNK_INTERRUPTED);
     uint64_t run = body_run_at(filter, offset);
     size_t size = run < REDISBLOOM_CHUNK_SIZE ? run : REDISBLOOM_CHUNK_SIZE;
     *chunk = (struct chunk){request->iterator + (int64_t)size, size, offset, size};
@@ -141,5 +177,6 @@ enum chunk_status edition_next(struct chunk_dumps *dumps, struct filter *filter,
     if (offset == 0) edition->midway++;
     if (offset + size == edition->end) count_out(&edition->midway);
     edition->served_ms = request->now_ms;
+    set_bookmark(request, edition, chunk, mark ? mark->end : edition->end);
     return CHUNK_OK;
 }

@@ -2,6 +2,7 @@
  * anything else that runs commands. */
 #pragma once
 
+#include "filters/dump/bookmark.h"
 #include "protocol/reply.h"
 #include "server/base/list.h"
 #include "server/config/settings.h"
@@ -63,6 +64,7 @@ struct session {
      * and hands it over to this buffer instead of freeing it. */
     struct buffer *input_heir;
     struct subscriptions *subscriptions; /* For pub/sub's own use. */
+    struct chunk_bookmark dump_bookmark; /* For SCANDUMP's. */
 
     uint64_t id;
     char *name, *lib_name, *lib_version; /* NULL, or freed with the session. */

@@ -187,6 +187,34 @@ class PartialLoads(ServerTest):
             client("RENAME", "other", name)
             self.assert_error("start again", client, f"{prefix}.SCANDUMP", name, iterator[0])
 
+    def test_a_spoiled_dump_cannot_go_on_inside_a_later_one(self):
+        server = self.start("--filter-layout", "redisbloom")
+        slow, other = self.connect(server), self.connect(server)
+        other("BF.MADD", "key", *range(250))
+        other("BF.MADD", "reversed", *reversed(range(250)))
+        iterator = slow("BF.SCANDUMP", "key", slow("BF.SCANDUMP", "key", 0)[0])[0]
+        # Repeated calls make it seem that the slow dump has ended too.
+        last = scan_dump(other, "BF", "key")[-1][0]
+        other("BF.SCANDUMP", "key", iterator)
+        other("BF.SCANDUMP", "key", last)
+        other("RENAME", "reversed", "key")
+        self.assertEqual(
+            other("BF.SCANDUMP", "key", other("BF.SCANDUMP", "key", 0)[0])[0], iterator
+        )
+        self.assert_error("start again", slow, "BF.SCANDUMP", "key", iterator)
+        self.assertEqual(other("BF.SCANDUMP", "key", iterator)[0], last)
+
+    def test_a_dump_fails_if_its_database_is_swapped(self):
+        server = self.start("--filter-layout", "redisbloom")
+        slow, other = self.connect(server), self.connect(server)
+        for db, items in (1, reversed(range(250))), (0, range(250)):
+            other("SELECT", db)
+            other("BF.MADD", "key", *items)
+        iterator = slow("BF.SCANDUMP", "key", slow("BF.SCANDUMP", "key", 0)[0])[0]
+        other("SWAPDB", 0, 1)
+        self.assert_error("unfinished dump", other, "BF.SCANDUMP", "key", 0)
+        self.assert_error("start again", slow, "BF.SCANDUMP", "key", iterator)
+
 
 def bloom_header(size, *, bits=None, probes=8, flags=5, layers=1):
     layer = struct.pack("<QQQddIQB", size, bits or size * 8, 0, 0.005, 11.0277, probes, 10, 0)

@@ -21,6 +21,9 @@ static const char *error_text(enum chunk_status status, enum filter_kind kind, b
     case CHUNK_CONTESTED:
         return "ERR the filter has changed under an unfinished dump; start again from 0 once that "
                "has ended, in 30 seconds at most if it was abandoned";
+    case CHUNK_UNCLAIMED:
+        return "ERR an earlier dump of this key was left unfinished; start again from 0, and send "
+               "every call on one connection";
     case CHUNK_BAD_HEADER_SIZE: return "Invalid header";
     case CHUNK_TOO_NEW: return "ERR the dump is in a newer format than this server reads";
     case CHUNK_FOREIGN: return "ERR the chunk belongs to another dump or another kind of filter";
@@ -49,8 +52,9 @@ static void reply_next_chunk(struct call *call, struct entry *entry, int64_t ite
     struct filter *filter = entry->value.filter;
     struct chunk_request request = {.iterator = iterator,
                                     .name = (uint64_t)kind_of(call) << 56 |
-                                            (uint64_t)entry->home << 32 | entry->node.hash,
-                                    .now_ms = clock_steady_us() / 1000};
+                                            (uint64_t)call->session->db << 32 | entry->node.hash,
+                                    .now_ms = clock_steady_us() / 1000,
+                                    .bookmark = &call->session->dump_bookmark};
     struct chunk chunk;
     enum chunk_status status = chunk_next(call->context, filter, &request, &chunk);
     if (status != CHUNK_OK && status != CHUNK_END) {

@@ -36,10 +36,11 @@ struct dumper {
     int64_t iterator, now_ms;
     struct chunk_input chunks[32];
     size_t count;
+    struct chunk_bookmark bookmark;
 };
 
 static enum chunk_status step(struct dumper *dumper, struct filter *filter) {
-    struct chunk_request request = {dumper->iterator, 7, dumper->now_ms};
+    struct chunk_request request = {dumper->iterator, 7, dumper->now_ms, &dumper->bookmark};
     struct chunk chunk;
     enum chunk_status status = chunk_next(dumper->dumps, filter, &request, &chunk);
     if (status != CHUNK_OK) return status;
@@ -301,6 +302,52 @@ static void an_abandoned_dump_holds_up_others_only_for_a_while(void **state) {
     filter_destroy(filter);
 }
 
+/* Leaves `dumper` with the first of two tables, and then moves the second's items into the first.
+ * Ids from 100 to 150 are present throughout. */
+static struct filter *spoil_midway(struct dumper *dumper, bool another_repeats) {
+    struct filter *filter = make_sort(COUNT(sorts) - 1, 128, &system_mem);
+    ids_add(filter, 0, 150, NULL);
+    assert_int_equal(filter_info(filter).layers, 2);
+    for (int i = 0; i < 2; i++) assert_int_equal(step(dumper, filter), CHUNK_OK);
+    if (another_repeats) {
+        struct dumper other = {.dumps = dumper->dumps};
+        assert_int_equal(finish(&other, filter), CHUNK_END);
+        other.iterator = dumper->iterator;
+        assert_int_equal(finish(&other, filter), CHUNK_END);
+        discard(&other);
+    }
+    for (uint64_t id = 0; id < 100; id++) assert_true(filter_remove(filter, id_item(&id), NULL));
+    filter_compact(filter, NULL);
+    for (uint64_t id = 1000; filter_info(filter).layers < 2; id++) ids_add(filter, id, 1, NULL);
+    return filter;
+}
+
+static void a_spoiled_dump_cannot_go_on_inside_a_later_one(void **state) {
+    static const struct {
+        bool another_repeats, reconnects;
+        int64_t delay_ms;
+        enum chunk_status refusal;
+    } cases[] = {{false, false, 30000, CHUNK_INTERRUPTED},
+                 {false, true, 30000, CHUNK_UNCLAIMED},
+                 {true, false, 0, CHUNK_INTERRUPTED}};
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        struct dumper spoiled = {.dumps = *state}, later = {.dumps = *state};
+        struct filter *filter = spoil_midway(&spoiled, cases[i].another_repeats);
+        spoiled.now_ms = later.now_ms = cases[i].delay_ms;
+        while (later.iterator != spoiled.iterator) assert_int_equal(step(&later, filter), CHUNK_OK);
+        if (cases[i].reconnects) spoiled.bookmark = (struct chunk_bookmark){0};
+        enum chunk_status status = finish(&spoiled, filter);
+        if (status == CHUNK_END) assert_dump_holds(&spoiled, FILTER_CUCKOO, 100, 50);
+        assert_int_equal(status, cases[i].refusal);
+        assert_int_equal(finish(&later, filter), CHUNK_END);
+        assert_dump_holds(&later, FILTER_CUCKOO, 100, 50);
+        discard(&spoiled);
+        discard(&later);
+        filter_destroy(filter);
+        chunk_dumps_release(*state);
+    }
+}
+
 static void a_client_that_repeats_its_calls_harms_no_other(void **state) {
     for (size_t sort = 0; sort < COUNT(sorts); sort++) {
         struct filter *filter = make_sort(sort, 128, &system_mem);
@@ -389,6 +436,7 @@ int main(void) {
         TEST(large_bloom_dumps_go_on_under_adds_but_not_past_a_clear),
         TEST(large_native_filters_may_grow_between_chunks),
         TEST(an_abandoned_dump_holds_up_others_only_for_a_while),
+        TEST(a_spoiled_dump_cannot_go_on_inside_a_later_one),
         TEST(a_client_that_repeats_its_calls_harms_no_other),
         TEST(every_damaged_or_cut_blob_is_refused),
         TEST(a_cuckoo_table_that_its_header_calls_empty_keeps_its_items),
