@@ -24,8 +24,14 @@
 
 #include "server/dispatch/deferred.h"
 
-/* Work on this many bytes takes a few milliseconds at most, whatever the type. */
+/* Work is counted in bytes copied. This much takes a few milliseconds. */
 enum { LONG_WORK = 2 << 20 };
+
+/* The work of going through a whole value. A hash's fields are each allocated and found singly. */
+static inline size_t value_work(const struct value *value) {
+    enum { WORK_A_HASH_BYTE = 4 };
+    return value->type->memory(value) * (value->type == &hash_type ? WORK_A_HASH_BYTE : 1);
+}
 
 static inline bool call_is_long(const struct call *call, size_t work) {
     return work >= LONG_WORK && call_may_defer(call);

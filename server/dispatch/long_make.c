@@ -41,7 +41,7 @@ static void make_value(struct long_task *task) {
     int64_t began_us = clock_steady_us();
     if (!making->make(making->input, &value, &task->reply)) return;
     making->making_us = clock_steady_us() - began_us;
-    bool is_large = value.type->memory(&value) >= LONG_WORK;
+    bool is_large = value_work(&value) >= LONG_WORK;
     if (is_large && value_is_string(&value)) {
         making->staged = value;
         return;

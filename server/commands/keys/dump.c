@@ -36,11 +36,11 @@ static void cmd_dump(struct call *call) {
     if (is_filter && !call_check_whole(call, value->filter)) return;
     if (!call_check_bits_known(call, entry)) return;
     size_t most = is_filter ? (size_t)call->settings->proto_max_bulk_len : SIZE_MAX;
-    call_read_value(call, entry, value->type->memory(value), read_dump, &most, sizeof most);
+    call_read_value(call, entry, value_work(value), read_dump, &most, sizeof most);
 }
 
 /* A payload may be compressed, or be all small fields. */
-enum { WORK_A_PAYLOAD_BYTE = 16 };
+enum { WORK_A_PAYLOAD_BYTE = 32 };
 
 struct restore_options {
     bool replace, absolute;

@@ -150,7 +150,7 @@ static void cmd_move(struct call *call) {
 
 static void copy_key(struct call *call, struct entry *entry, struct place target) {
     size_t size = entry->value.type->memory(&entry->value);
-    if (!call_is_long(call, size)) {
+    if (!call_is_long(call, value_work(&entry->value))) {
         reply_transfer(call, keyspace_copy(call->keyspace, entry, target.db, target.key));
     } else if (!call_has_begun(call) && !memory_has_room(size)) {
         call_fail_memory(call);

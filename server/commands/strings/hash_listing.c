@@ -49,8 +49,7 @@ static void cmd_list(struct call *call) {
     int parts = call->command->variant;
     if (!find_hash(call, &entry)) return;
     if (entry)
-        call_read_value(call, entry, hash_type.memory(&entry->value), read_list, &parts,
-                        sizeof parts);
+        call_read_value(call, entry, value_work(&entry->value), read_list, &parts, sizeof parts);
     else
         begin_list(call->reply, parts, 0);
 }
@@ -135,9 +134,8 @@ static void cmd_hrandfield(struct call *call) {
     } else {
         size_t fields = hash_value_count(entry->value.hash);
         if (!draw.may_repeat && draw.count > fields) draw.count = fields;
-        size_t work = draw.count < LONG_WORK
-                          ? draw.count * (hash_type.memory(&entry->value) / fields)
-                          : LONG_WORK;
+        size_t work =
+            draw.count < LONG_WORK ? draw.count * (value_work(&entry->value) / fields) : LONG_WORK;
         call_read_value(call, entry, work, read_draw, &draw, sizeof draw);
     }
 }
