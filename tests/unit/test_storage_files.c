@@ -227,6 +227,23 @@ static void zeros_from_any_byte_on_are_a_torn_tail(void **state) {
     expect_refusal(flipped, "is damaged at offset");
 }
 
+/* The records cross two sectors' ends, so some writes stop just short of one. */
+static void a_write_may_stop_at_any_byte_of_the_zeros_written_ahead(void **state) {
+    (void)state;
+    static char bytes[4096];
+    for (size_t at = rig.storage->log.file->size; at < 1100;) {
+        uint64_t before = keyspace_digest(rig.core.keyspace);
+        for (size_t end = log_command("APPEND key x"); at < end; at++) {
+            struct fake_disk *folder = fake_disk_create();
+            memcpy(bytes, fake_disk_get(disk, LOG_1).data, at);
+            fake_disk_put(folder, LOG_1, (struct slice){bytes, sizeof bytes});
+            /* If only zeros are missing, the record is whole. */
+            bool whole = memcmp(bytes, fake_disk_get(disk, LOG_1).data, end) == 0;
+            expect_digest(folder, whole ? keyspace_digest(rig.core.keyspace) : before);
+        }
+    }
+}
+
 static void sectors_that_land_out_of_order_are_a_torn_tail_until_marked(void **state) {
     (void)state;
     enum { SECTOR = 512 };
@@ -442,6 +459,7 @@ int main(void) {
         TEST(salvage_steps_over_a_damaged_record),
         TEST(salvage_marks_a_large_value_that_lacks_a_piece),
         TEST(no_flipped_bit_lets_a_salvaged_filter_deny_an_item),
+        TEST(a_write_may_stop_at_any_byte_of_the_zeros_written_ahead),
         TEST(sectors_that_land_out_of_order_are_a_torn_tail_until_marked),
         TEST(salvage_survives_damaged_file_headers),
         TEST(salvage_admits_a_missing_snapshot),

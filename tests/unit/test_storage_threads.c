@@ -284,10 +284,13 @@ static void a_vast_write_drops_a_slow_snapshot_instead_of_waiting(void **state) 
 
 static void clearing_during_a_slow_snapshot_keeps_under_the_ceiling(void **state) {
     (void)state;
-    enum { LIMIT = 400 * MIB };
-    put_ones("ballast", 16 * (size_t)MIB);
+    enum { LIMIT = 200 * MIB };
+    rig_set(&rig, "appendonly", "no");
     memory_set_limit(LIMIT);
-    assert_string_equal(rig_run(&rig, "CF.RESERVE filter 200000000"), "+OK\r\n");
+    assert_string_equal(rig_run(&rig, "CF.RESERVE filter 100000000"), "+OK\r\n");
+    /* A snapshot passes over zeros without writing them, and so would never stick. */
+    struct value *value = &keyspace_peek(rig.core.keyspace, 0, SLICE("filter"))->value;
+    memset(value->type->region(value, 0)->bytes, 1, 16 * (size_t)MIB);
     rig_settle(&rig);
     assert_in_range(memory_used(), LIMIT / 4 * 3, LIMIT);
     begin_a_snapshot_that_sticks();

@@ -18,27 +18,32 @@ int tail_used_size(struct disk *disk, int file, uint64_t size, uint64_t *used) {
     return 0;
 }
 
-/* Whether some sector's share of the record is all zeros, as when that sector never landed. */
+/* Whether some sector's share of the record is zeros, as when that sector never landed, or ends in
+ * them, as when it landed before the rest of it was written. */
 static bool has_blank_sector(const uint8_t *record, size_t size, uint64_t offset) {
     for (size_t at = 0, share; at < size; at += share) {
         share = SECTOR - (offset + at) % SECTOR;
-        if (share > size - at) share = size - at;
-        if (region_bytes_are_zero(record + at, share)) return true;
+        size_t telling = share < TORN_ZEROS ? share : TORN_ZEROS;
+        if (share > size - at) share = telling = size - at;
+        if (region_bytes_are_zero(record + at + share - telling, telling)) return true;
     }
     return false;
 }
 
-/* Whether zeros run from the record's last byte to the end of its sector, as when a write stopped
- * inside it. Many sound records end in a few zeros, so it takes TORN_ZEROS of them. */
+/* Whether zeros run from the record's last byte at least to the end of its sector, as when a write
+ * stopped inside it. Many sound records end in a few zeros, so it takes TORN_ZEROS of them. */
 static int runs_into_zeros(const struct record_reader *reader, size_t size, bool *runs) {
-    uint8_t bytes[SECTOR + TORN_ZEROS];
+    uint8_t bytes[TORN_ZEROS + SECTOR];
     uint64_t end = reader->offset + size;
-    size_t wanted = TORN_ZEROS + (SECTOR - end % SECTOR) % SECTOR, got = 0;
-    int status = disk_read_all(reader->disk, reader->file, end - TORN_ZEROS, bytes, wanted, &got);
-    size_t zeros = 0;
-    while (zeros < got && bytes[got - 1 - zeros] == 0) zeros++;
-    *runs = zeros >= TORN_ZEROS && zeros + TORN_ZEROS > got;
-    return status;
+    size_t got = 0, first = TORN_ZEROS, last = TORN_ZEROS;
+    int status =
+        disk_read_all(reader->disk, reader->file, end - TORN_ZEROS, bytes, sizeof bytes, &got);
+    if (status != 0 || got < TORN_ZEROS) return status;
+    while (first > 0 && bytes[first - 1] == 0) first--;
+    while (last < got && bytes[last] == 0) last++;
+    bool fills_sector = last == got || last - TORN_ZEROS >= (SECTOR - end % SECTOR) % SECTOR;
+    *runs = first < TORN_ZEROS && fills_sector && last - first >= TORN_ZEROS;
+    return 0;
 }
 
 /* Some file systems let a growing file show stale blocks after a power cut. Damage to a real header

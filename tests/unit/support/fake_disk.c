@@ -11,7 +11,7 @@ enum { MOST_NAMES = 256, MOST_FILES = 512, NAME_SIZE = 48, SECTOR = 512, NO_NODE
 
 struct bytes {
     char *data;
-    size_t size;
+    size_t size, capacity;
 };
 
 struct node {
@@ -46,10 +46,13 @@ static void require(bool condition) {
 }
 
 static void resize(struct bytes *bytes, size_t size) {
-    char *data = realloc(bytes->data, size + 1);
-    if (!data) abort();
-    if (size > bytes->size) memset(data + bytes->size, 0, size - bytes->size);
-    *bytes = (struct bytes){data, size};
+    if (size >= bytes->capacity) {
+        bytes->capacity = size + bytes->capacity / 2 + 1;
+        bytes->data = realloc(bytes->data, bytes->capacity);
+        if (!bytes->data) abort();
+    }
+    if (size > bytes->size) memset(bytes->data + bytes->size, 0, size - bytes->size);
+    bytes->size = size;
 }
 
 static void assign(struct bytes *bytes, struct slice from) {
