@@ -63,7 +63,7 @@ static void errors_name_their_cause(void **state) {
         {"*\r\n", "invalid multibulk length"},
         {"*1\r\n$100001\r\n", "invalid bulk length"},
         {"*1\r\n$1\n", "invalid bulk length"},
-        {"*1\r\n+a\r\n", "expected '$'"},
+        {"*1\r\n+a\r\n", "expected '$', got '+'"},
         {"*1\r\n$1\r\nab\r\n", "expected CRLF after a bulk string"},
         {"*3\r\n$1\r\na\r\n$1\r\nbb\n$1\r\nc\r\n", "expected CRLF after a bulk string"},
         {"\"a\"b\n", "unbalanced quotes in request"},

@@ -5,7 +5,8 @@
 
 const char *reparse(struct slice input, size_t step, const struct request_limits *limits,
                     struct buffer *out) {
-    struct request_batch batch = {.arguments = EMPTY_BUFFER, .unquoted = EMPTY_BUFFER};
+    static struct request_batch batch; /* The error may lie in it. */
+    batch = (struct request_batch){.arguments = EMPTY_BUFFER, .unquoted = EMPTY_BUFFER};
     struct request_progress progress = {0};
     struct reply encoder = {.out = *out, .version = 2};
     for (size_t taken = 0, arrived = 0; arrived < input.len && !batch.error;) {
