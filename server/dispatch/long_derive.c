@@ -38,6 +38,8 @@ static void start(struct call *call, struct slice recipe) {
     if (!deriving) return;
     if (!derivation_begin(&deriving->derivation, call->keyspace, recipe, false, long_task_recall,
                           deriving)) {
+        /* A call that is refused may wait for eviction, and must not find this task again. */
+        long_task_drop(&deriving->task);
         call_fail_memory(call);
         return;
     }

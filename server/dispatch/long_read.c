@@ -57,9 +57,12 @@ bool call_read_value(struct call *call, struct entry *entry, size_t work, value_
     reading->read = read;
     if (options_size > 0) memcpy(reading->options, options, options_size);
     reading->loan = loan_begin(call->keyspace, 1, long_task_recall, reading);
-    if (reading->loan && loan_add(reading->loan, entry))
+    if (reading->loan && loan_add(reading->loan, entry)) {
         long_task_launch(&reading->task, call);
-    else
-        call_fail_memory(call);
+        return false;
+    }
+    /* A call that is refused may wait for eviction, and must not find this task again. */
+    long_task_drop(&reading->task);
+    call_fail_memory(call);
     return false;
 }
