@@ -1,5 +1,5 @@
-/* bloomery-tool backup. The snapshot passes through a piece at a time, so it needs little memory.
- */
+/* bloomery-tool backup. The snapshot passes through a piece at a time,
+ * so it needs little memory. */
 #include <unistd.h>
 
 #include "cli/connection.h"

@@ -7,8 +7,8 @@
 
 /* Appends a fresh name, as a C string, to `draft`, which is empty. */
 bool draft_name(struct buffer *draft, const char *real_name);
-/* Finds out, without changing anything, whether the user may keep, publish and discard the draft.
- */
+/* Finds out, without changing anything, whether the user may keep,
+ * publish and discard the draft. */
 bool draft_is_allowed(struct connection *connection, const struct buffer *draft, bool *allowed);
 /* Sets or renews the draft key's expiry. */
 bool draft_keep(struct connection *connection, const struct buffer *draft);

@@ -1,5 +1,5 @@
-/* filters/exclusions.h: an exact set of items, which a filter hides or suspects. Private to
- * filters/.
+/* filters/exclusions.h: an exact set of items, which a filter hides or suspects.
+ * Private to filters/.
  *
  * It keeps the items' bytes, so it never hides another item. A NULL set is empty, and a set that
  * loses its last item becomes NULL. `hash` is the low half of the filter's hash of the item. */

@@ -2,8 +2,8 @@
  *
  * No I/O, globals or locks, and no clock but in filter_now: the caller serialises access to a
  * filter. Items are arbitrary bytes, borrowed for the call. Equal parameters and equal calls give
- * equal state on every CPU. A call that fails leaves the filter as it was, unless it says
- * otherwise. */
+ * equal state on every CPU. A call that fails leaves the filter as it was,
+ * unless it says otherwise. */
 #pragma once
 
 #include <stdbool.h>

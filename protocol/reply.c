@@ -164,8 +164,3 @@ void reply_array_at(struct reply *reply, size_t start, size_t count) {
     char header[HEADER_SIZE];
     reply_insert(reply, start, (struct slice){header, format_header(header, '*', (int64_t)count)});
 }
-
-void reply_command(struct reply *reply, const struct slice *argv, size_t argc) {
-    reply_array(reply, argc);
-    for (size_t i = 0; i < argc; i++) reply_bulk(reply, argv[i]);
-}

@@ -17,8 +17,8 @@ void reply_ok(struct reply *reply);
 void reply_status(struct reply *reply, const char *text);
 __attribute__((format(printf, 2, 3))) void reply_error(struct reply *reply, const char *format,
                                                        ...);
-/* The output from the latest error on; empty if it could not be written. Valid until the next
- * write. */
+/* The output from the latest error on; empty if it could not be written.
+ * Valid until the next write. */
 struct slice reply_last_error(const struct reply *reply);
 void reply_integer(struct reply *reply, int64_t value);
 void reply_double(struct reply *reply, double value);
@@ -45,6 +45,3 @@ void reply_push(struct reply *reply, size_t count);
 void reply_array_at(struct reply *reply, size_t start, size_t count);
 /* The same for anything else that is already encoded. */
 void reply_insert(struct reply *reply, size_t start, struct slice encoded);
-
-/* A request, as one server sends it to another. */
-void reply_command(struct reply *reply, const struct slice *argv, size_t argc);

@@ -59,8 +59,8 @@ void chain_truncate(struct chain *chain, size_t count, struct filter_mem *mem) {
     if (chain->count <= 1 && chain->room > 1) replace_list(chain, &chain->only, 1, mem);
 }
 
-/* Fresh pages are quicker than zeroing a large array, and leave the old one to a running
- * capture. */
+/* Fresh pages are quicker than zeroing a large array,
+ * and leave the old one to a running capture. */
 static void wipe(struct region *bits, struct filter_mem *mem) {
     struct region fresh;
     if (bits->size >= FILTER_MEM_MAPPED_SIZE && region_allocate(&fresh, mem, bits->size)) {

@@ -6,7 +6,7 @@
  * overflows a byte. A fingerprint's repeats are its byte plus its entry. Any contents are safe. */
 #pragma once
 
-#include "filters/cuckoo/table.h"
+#include "filters/cuckoo/buckets.h"
 
 enum { REPEATS_MAX_SEGMENTS = 8 };
 

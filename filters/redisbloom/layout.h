@@ -17,8 +17,8 @@ enum rb_bloom_flag {
     RB_ALL_FLAGS = 15,
 };
 
-/* Each layer halves the error rate, which a double allows 1074 times; that bounds the probes too.
- */
+/* Each layer halves the error rate, which a double allows 1074 times;
+ * that bounds the probes too. */
 enum { RB_MAX_LAYERS = 1100, RB_MAX_PROBES = 1100 };
 
 struct rb_layer {

@@ -1,5 +1,5 @@
-/* persistence/rdb/writer.h: DUMP payloads. Nothing is compressed, so equal values give equal
- * bytes. */
+/* persistence/rdb/writer.h: DUMP payloads. Nothing is compressed,
+ * so equal values give equal bytes. */
 #pragma once
 
 #include <stddef.h>

@@ -7,8 +7,8 @@
 struct acl;
 struct acl_user;
 
-/* With only a default user, who may do anything. `settings` must outlive it. NULL without memory.
- */
+/* With only a default user, who may do anything. `settings` must outlive it.
+ * NULL without memory. */
 struct acl *acl_create(const struct settings *settings, struct acl_vocabulary vocabulary);
 void acl_destroy(struct acl *acl); /* Accepts NULL. */
 
@@ -16,8 +16,8 @@ void acl_destroy(struct acl *acl); /* Accepts NULL. */
 typedef void acl_farewell(void *context, const struct acl_user *user);
 
 /* Replaces all users by those of requirepass, the `user` lines or the aclfile, or changes nothing.
- * Users who stay keep their address. Every command must have been registered. `farewell` may be
- * NULL. */
+ * Users who stay keep their address. Every command must have been registered.
+ * `farewell` may be NULL. */
 bool acl_load(struct acl *acl, acl_farewell *farewell, void *context, struct error *error);
 
 /* Who a new connection is: the default user, or NULL if it has to authenticate first. */

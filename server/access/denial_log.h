@@ -1,4 +1,7 @@
-/* server/access/denial_log.h: recent refusals, for ACL LOG. */
+/* server/access/denial_log.h: recent refusals, for ACL LOG.
+ *
+ * The log copies what it is given, and trimming it to 0 frees all of that. Only the loop's thread
+ * may use it. */
 #pragma once
 
 #include "protocol/reply.h"

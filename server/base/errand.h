@@ -1,8 +1,8 @@
 /* server/base/errand.h: one piece of long work, done on a thread of its own.
  *
  * The work must touch nothing that the loop's thread changes meanwhile. Every call here belongs to
- * the loop's thread, unless it says otherwise. If no thread can be started, the work is done on the
- * caller's. */
+ * the loop's thread, unless it says otherwise. If no thread can be started,
+ * the work is done on the caller's. */
 #pragma once
 
 #include <pthread.h>

@@ -33,8 +33,8 @@ static bool element_matches(struct slice pattern, size_t *at, char c, bool ignor
     return fold(first, ignore_case) == fold(c, ignore_case);
 }
 
-/* After a mismatch only the latest star needs another try: it can absorb whatever an earlier one
- * could. */
+/* After a mismatch only the latest star needs another try: it can absorb whatever
+ * an earlier one could. */
 enum glob_result glob_try(struct slice pattern, struct slice text, bool ignore_case) {
     size_t p = 0, t = 0, after_star = 0, star_end = 0;
     size_t steps = 0, most_steps = (pattern.len + text.len) * STEPS_PER_BYTE;

@@ -2,8 +2,8 @@
  *
  * The allocator is the system's jemalloc. Unlike the C library's, it can say cheaply how much
  * memory its blocks and the holes between them occupy, and it can give pages back off the loop.
- * Sanitizers bring their own allocator, so in their builds nothing is measured. Safe from any
- * thread. */
+ * Sanitizers bring their own allocator, so in their builds nothing is measured.
+ * Safe from any thread. */
 #pragma once
 
 #include <stdbool.h>

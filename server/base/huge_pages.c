@@ -8,8 +8,8 @@
 
 #include "server/base/list.h"
 
-/* Linux has had these since 5.14 and 6.1. Without the second, khugepaged joins the pages in time.
- */
+/* Linux has had these since 5.14 and 6.1. Without the second,
+ * khugepaged joins the pages in time. */
 #ifndef MADV_POPULATE_WRITE
 #define MADV_POPULATE_WRITE 23
 #endif

@@ -114,8 +114,8 @@ static void climb(const struct cgroup_version *version, const char *mount_point,
     }
 }
 
-/* A line of /proc/self/mountinfo reads "id parent device top mount-point ... - type source
- * options". */
+/* A line of /proc/self/mountinfo reads
+ * "id parent device top mount-point ... - type source options". */
 static void follow_mount(const struct cgroup_version *version, char *line, const char *group,
                          uint64_t *limit) {
     char *tail = strstr(line, " - ");

@@ -243,8 +243,8 @@ static size_t allowance(size_t most) {
     return gross > CEILING_RESERVE ? gross - CEILING_RESERVE : 0;
 }
 
-/* The holes were counted at the last measurement, so there must be enough to last until the next.
- */
+/* The holes were counted at the last measurement,
+ * so there must be enough to last until the next. */
 static bool fits_among_holes(size_t size, size_t most) {
     return footprint() + size <= most + allowance(most) / 2 ||
            (!is_mapped(size) && heap_holes(size) >= 2 * (size_t)MEASURE_EVERY);

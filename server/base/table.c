@@ -8,8 +8,8 @@
 #include "server/base/random.h"
 
 /* With n buckets, let `round` be the largest power of two that is at most n. The first n - round
- * buckets have been split, and are told from their twins `round` further on by one more hash bit.
- */
+ * buckets have been split, and are told from their twins `round` further on by one
+ * more hash bit. */
 
 enum { FIRST_CAPACITY = 4 };
 

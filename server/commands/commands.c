@@ -21,7 +21,7 @@ static void register_families(struct commands *commands) {
         void *context;
     } families[] = {
         {&bloom_commands},
-        {&bloom_upkeep_commands},
+        {&bloom_merge_commands},
         {&bloom_rebuild_commands},
         {&bloom_exclusion_commands},
         {&counting_commands},

@@ -1,11 +1,11 @@
-/* server/commands/families.h: every family of commands in this folder. commands.c registers them.
- */
+/* server/commands/families.h: every family of commands in this folder.
+ * commands.c registers them. */
 #pragma once
 
 #include "server/dispatch/command.h"
 
 /* These need no context. */
-extern const struct command_family bloom_commands, bloom_upkeep_commands, bloom_rebuild_commands,
+extern const struct command_family bloom_commands, bloom_merge_commands, bloom_rebuild_commands,
     bloom_exclusion_commands, counting_commands, cuckoo_commands;
 extern const struct command_family key_commands, key_listing_commands, expiry_commands,
     dump_commands, memory_commands;

@@ -37,8 +37,8 @@ struct mistakes {
 #define NO_MISTAKES ((struct mistakes){EMPTY_BUFFER})
 
 void mistakes_add(struct mistakes *mistakes, const struct error *error);
-/* True if there are none. Otherwise the error holds as many as fit, on one line. Releases `lines`.
- */
+/* True if there are none. Otherwise the error holds as many as fit, on one line.
+ * Releases `lines`. */
 bool mistakes_conclude(struct mistakes *mistakes, struct error *error);
 /* As text_read_lines, but it goes on after a bad line. It gives up at a hundred mistakes, since
  * such a file is hardly one of settings. */

@@ -21,8 +21,8 @@ static const char absent[] =
     "arseek arset vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem "
     "vsetattr vsim "
     /* Strings and hashes. */
-    "delex delifeq digest increx lcs msetex substr hexpire hexpireat hexpiretime hgetdel hgetex "
-    "hpersist hpexpire hpexpireat hpexpiretime hpttl hrandfield hsetex httl "
+    "delex delifeq increx lcs msetex hexpire hexpireat hexpiretime hgetdel hgetex "
+    "hpersist hpexpire hpexpireat hpexpiretime hpttl hsetex httl "
     /* Modules. */
     "json.* ft.* ts.* cms.* topk.* tdigest.* graph.* "
     /* Clusters, functions and administration. */
@@ -31,8 +31,7 @@ static const char absent[] =
     "fcall fcall_ro function function|* script|debug script|show client|import-source "
     "client|unblock command|getkeysandflags commandlog commandlog|* debug failover hotkeys "
     "hotkeys|* latency|doctor latency|graph latency|histogram lolwut memory|doctor "
-    "memory|malloc-stats memory|stats module|load module|loadex module|unload object|freq "
-    "object|idletime swapdb waitaof";
+    "memory|malloc-stats memory|stats module|load module|loadex module|unload waitaof";
 
 bool command_is_absent(struct slice name) {
     /* The rule is kept and written back, so a name that only starts well must still be one word. */

@@ -125,8 +125,8 @@ static inline bool command_takes(const struct command *command, size_t argc) {
            (command->max_argc == 0 || argc <= (size_t)command->max_argc);
 }
 
-/* The key at argv[index], in the session's database. Counts a use of it, and for a read a hit or a
- * miss. */
+/* The key at argv[index], in the session's database. Counts a use of it,
+ * and for a read a hit or a miss. */
 struct entry *call_find(struct call *call, size_t index);
 /* The same, but false, with WRONGTYPE replied, if the key holds another type. */
 bool call_find_typed(struct call *call, size_t index, const struct value_type *type,

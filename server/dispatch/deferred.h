@@ -57,8 +57,8 @@ void deferred_set_timeout(struct deferred_call *deferred, uint64_t timeout_ms);
 void deferred_finish(struct deferred_call *deferred);
 
 /* For a call that may be deferred and has changed and replied nothing. The request is offered
- * again, through every check, after calls_retry on `waiting` or after `timeout_ms`, unless that is
- * 0. */
+ * again, through every check, after calls_retry on `waiting` or after `timeout_ms`,
+ * unless that is 0. */
 void call_retry_later(struct call *call, struct list *waiting, uint64_t timeout_ms);
 /* Empties the list. The calls run later in this turn or in the next, so it is safe anywhere. */
 void calls_retry(struct list *waiting);

@@ -209,8 +209,8 @@ static void count_errors_from(const struct call *call, size_t start) {
     }
 }
 
-/* Answers the run of `count` requests that the call starts, and counts it as if they came singly.
- */
+/* Answers the run of `count` requests that the call starts,
+ * and counts it as if they came singly. */
 static void execute_fused(struct call *call, const struct slice *items, size_t count) {
     struct keyspace_stats *lookups = keyspace_stats(call->keyspace);
     uint64_t hits = lookups->hits, misses = lookups->misses, errors = call->reply->errors;

@@ -57,8 +57,8 @@ void forecast_note(struct call *call, size_t index, uint64_t size) {
     if (forecast->growth > forecast->peak_growth) forecast->peak_growth = forecast->growth;
 }
 
-/* A command on several keys, such as COPY, BITOP or BF.MERGE, fills a missing one from the others.
- */
+/* A command on several keys, such as COPY, BITOP or BF.MERGE,
+ * fills a missing one from the others. */
 static void foresee_copy(struct call *call) {
     struct key_range keys = command_key_range(call->command, call->argv, call->argc);
     if (keys.step != 1 || keys.end - keys.first < 2) return;

@@ -1,4 +1,7 @@
-/* server/dispatch/permission.h: applies the users' rules to calls and sessions. */
+/* server/dispatch/permission.h: applies the users' rules to calls and sessions.
+ *
+ * Nothing that is passed is kept, except where a comment says so. Only the loop's thread may
+ * call these. */
 #pragma once
 
 #include "server/access/users.h"
@@ -15,8 +18,8 @@ bool permission_log_in(struct acl *acl, struct call *call, struct slice name,
 /* What stops `user` from sending this request; `reason` is ACL_ALLOWED if nothing does. */
 struct acl_denial permission_check(const struct acl_user *user, const struct command_entry *command,
                                    const struct slice *argv, size_t argc);
-/* Checks the call for its session's user. If that says no, it logs the denial and replies NOPERM.
- */
+/* Checks the call for its session's user. If that says no,
+ * it logs the denial and replies NOPERM. */
 bool permission_granted(struct acl *acl, struct call *call);
 
 /* Closes the connections of a user who is being deleted; that of `caller` after its reply. */

@@ -1,4 +1,6 @@
-/* server/dispatch/pubsub.h: who listens to what, on this server alone. */
+/* server/dispatch/pubsub.h: who listens to what, on this server alone.
+ *
+ * Names are copied and sessions are borrowed. Only the loop's thread may call these. */
 #pragma once
 
 #include "server/dispatch/pushes.h"

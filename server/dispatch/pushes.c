@@ -2,8 +2,8 @@
 
 #include "server/base/memory.h"
 
-/* The limits are checked before each push, since one script can push without end between two turns.
- */
+/* The limits are checked before each push, since one script can push without end
+ * between two turns. */
 struct reply *pushes_begin(const struct push_limits *limits, struct session *session, size_t size,
                            size_t copies) {
     if (session->flags & (SESSION_KILLED | SESSION_CLOSING)) return NULL;

@@ -1,4 +1,7 @@
-/* server/dispatch/sessions.h: opens and closes sessions, and lists those of clients. */
+/* server/dispatch/sessions.h: opens and closes sessions, and lists those of clients.
+ *
+ * The caller owns a session's memory, and keeps it in place from sessions_open until
+ * sessions_close. Only the loop's thread may call these. */
 #pragma once
 
 #include "server/access/acl.h"

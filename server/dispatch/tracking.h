@@ -16,8 +16,8 @@ enum tracking_mode { TRACK_ALL, TRACK_OPT_IN, TRACK_OPT_OUT, TRACK_BROADCAST };
 /* A changed key is tried against every prefix of a client, so these bound that work. */
 enum { TRACKING_MAX_PREFIXES = 256, TRACKING_MAX_PREFIX = 1024 };
 
-/* One client that has tracking on. The CLIENT commands set `no_loop`, `said_caching` and
- * `prefixes`. */
+/* One client that has tracking on. The CLIENT commands set `no_loop`,
+ * `said_caching` and `prefixes`. */
 struct tracker {
     struct table_node node;
 

@@ -2,8 +2,8 @@
  * time, while commands go on changing it or delete it.
  *
  * Together with the header that the value's type encodes at the same instant, what a capture
- * delivers is the whole value. Any number of captures may overlap. Only the loop's thread may use
- * them. */
+ * delivers is the whole value. Any number of captures may overlap.
+ * Only the loop's thread may use them. */
 #pragma once
 
 #include "server/keyspace/value.h"

@@ -34,8 +34,8 @@ struct place {
 
 struct keyspace;
 
-/* Without a journal, nothing is journalled. `find_type` serves keyspace_replay. NULL without
- * memory. */
+/* Without a journal, nothing is journalled. `find_type` serves keyspace_replay.
+ * NULL without memory. */
 struct keyspace *keyspace_create(unsigned databases, struct journal *journal,
                                  value_type_finder *find_type);
 void keyspace_destroy(struct keyspace *keyspace); /* Accepts NULL. */
@@ -152,8 +152,8 @@ size_t keyspace_entry_memory(const struct entry *entry);
 
 struct keyspace_stats {
     uint64_t expired, evicted, hits, misses;
-    /* Of values that were copied, merged or derived. Their effects are short, but slow to replay.
-     */
+    /* Of values that were copied, merged or derived. Their effects are short,
+     * but slow to replay. */
     uint64_t computed_bytes;
 };
 /* The keyspace counts `expired`; its callers count the rest. */

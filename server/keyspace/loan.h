@@ -22,8 +22,8 @@ struct loan;
 /* Returns once the borrower has stopped reading, for good. It must not touch the keyspace. */
 typedef void loan_recall(void *borrower);
 
-/* Room for `most` values. `recall` is NULL if no other thread will read them. NULL without
- * memory. */
+/* Room for `most` values. `recall` is NULL if no other thread will read them.
+ * NULL without memory. */
 struct loan *loan_begin(struct keyspace *keyspace, size_t most, loan_recall *recall,
                         void *borrower);
 /* `entry` may be NULL, which adds a value whose type is NULL. False without memory. */

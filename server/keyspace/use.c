@@ -14,8 +14,8 @@ enum {
     FIRST_FREQUENCY = 5,
     LOG_FACTOR = 10,
     DECAY_MS = 60 * 1000,
-    /* A stamp up to this far ahead means that the clock was set back, not that a year has passed.
-     */
+    /* A stamp up to this far ahead means that the clock was set back,
+     * not that a year has passed. */
     MOST_UNITS_AHEAD = 24 * 3600 * 1000 / UNIT_MS,
 };
 

@@ -38,8 +38,8 @@ struct ingredients {
 };
 
 /* For a type whose large values are not held in regions. Such a value is stored as a header and one
- * region that is written on the fly. `decode` makes a real region for that, and `seal` unpacks it.
- */
+ * region that is written on the fly. `decode` makes a real region for that,
+ * and `seal` unpacks it. */
 struct packer;
 struct value_packing {
     size_t (*size)(const struct value *value); /* 0 if the header holds all of it. */

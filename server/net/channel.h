@@ -1,4 +1,7 @@
-/* server/net/channel.h: a non-blocking socket on the loop, with or without TLS. */
+/* server/net/channel.h: a non-blocking socket on the loop, with or without TLS.
+ *
+ * Its owner embeds it and keeps it in place until it has closed. Only the thread of the loop on
+ * which it was opened may use it. */
 #pragma once
 
 #include <uv.h>

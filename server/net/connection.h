@@ -2,8 +2,8 @@
  *
  * A turn of the loop has two halves. In the first, connection_serve reads and runs requests. Then
  * the journal is flushed, and in the second connection_attend sends replies and closes.
- * With I/O threads the same holds, but bytes come and go by threads/remote.h, not by system calls.
- */
+ * With I/O threads the same holds, but bytes come and go by threads/remote.h,
+ * not by system calls. */
 #pragma once
 
 #include "server/net/state.h"

@@ -5,8 +5,8 @@
 
 struct listeners;
 
-/* Binds every address that the settings name. Connections wait until the loop runs. NULL on
- * failure. */
+/* Binds every address that the settings name.
+ * Connections wait until the loop runs. NULL on failure. */
 struct listeners *listeners_open(uv_loop_t *loop, const struct settings *settings, struct tls *tls,
                                  struct connections *connections, struct error *error);
 /* Also removes the Unix socket. Run the loop afterwards. Accepts NULL. */

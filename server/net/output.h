@@ -1,5 +1,5 @@
-/* server/net/output.h: sends a client's replies, and limits how many may wait. Private to this
- * folder. */
+/* server/net/output.h: sends a client's replies, and limits how many may wait.
+ * Private to this folder. */
 #pragma once
 
 #include "server/net/state.h"

@@ -1,4 +1,7 @@
-/* server/net/tls.h: TLS over non-blocking sockets. */
+/* server/net/tls.h: TLS over non-blocking sockets.
+ *
+ * A struct tls holds the certificates, and belongs to the loop's thread. A stream is one
+ * connection's state: the caller owns it, and only one thread at a time may use it. */
 #pragma once
 
 #include <sys/types.h>

@@ -18,8 +18,8 @@ static bool store_primary(struct call *call, const char *address) {
     return false;
 }
 
-/* A Sentinel that may not name itself is still known by its transaction, and by its other
- * connection. */
+/* A Sentinel that may not name itself is still known by its transaction,
+ * and by its other connection. */
 static bool is_from_sentinel(const struct call *call) {
     const struct replication *replication = call->context;
     return session_is_sentinel(call->session) ||
@@ -53,8 +53,8 @@ static void promote(struct call *call, bool forced) {
     role_lead(replication, by_sentinel ? CLAIM_ELECTED : forced ? CLAIM_FORCED : CLAIM_APPOINTED);
     reply_ok(call->reply);
     /* An operator's reply waits, as a write's does, until the server serves and the disk has it
-     * all. Sentinel's cannot, because the replicas come only after Sentinel has seen the new role.
-     */
+     * all. Sentinel's cannot, because the replicas come only after Sentinel has
+     * seen the new role. */
     if (!by_sentinel) call->session->write_offset = journal_offset(replication->server.journal);
 }
 

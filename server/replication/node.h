@@ -1,5 +1,5 @@
-/* server/replication/node.h: what this server is, in any role, and the part of that which is
- * stored.
+/* server/replication/node.h: what this server is, in any role,
+ * and the part of that which is stored.
  *
  * The identity, the charter and the offset go into storage's note, in order with the data. A server
  * that has never had a replica or a source stores no note. */

@@ -23,10 +23,10 @@
  *    once one watches, a write also needs a quorum of the roster, and so does a candidate. Any two
  *    quorums share a server.
  * 4. The fence (primary/tenure.h). By echoing a primary's stamp, a replica promises to help no
- * other server for a while. A watched primary serves, and grants leases, only while a quorum's
- * promises last, so it has stopped before its successor starts.
+ *    other server for a while. A watched primary serves, and grants leases, only while a quorum's
+ *    promises last, so it has stopped before its successor starts.
  * 5. The handover (primary/tenure.h). A replica supports a candidate only if it has nothing that
- * the candidate lacks. If it has, it first sends the candidate the rest from its backlog.
+ *    the candidate lacks. If it has, it first sends the candidate the rest from its backlog.
  * 6. The lineage (primary/admission.h). A replica's data is replaced only by data that contains it,
  *    or that is known to have superseded it, or on an operator's word. A primary that is shown to
  *    have lost history stops serving.

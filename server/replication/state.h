@@ -1,5 +1,5 @@
-/* server/replication/state.h: struct replication, for the top files of this folder and for tests.
- */
+/* server/replication/state.h: struct replication,
+ * for the top files of this folder and for tests. */
 #pragma once
 
 #include "server/replication/primary/tenure.h"

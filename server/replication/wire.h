@@ -69,8 +69,8 @@ struct wire_sync {
 /* From the text of PSYNC's answer. */
 bool wire_parse_sync(struct slice text, struct wire_sync *out);
 
-/* A snapshot on its way: of a known size, or up to a mark, as Redis may send it. Start it zeroed.
- */
+/* A snapshot on its way: of a known size, or up to a mark, as Redis may send it.
+ * Start it zeroed. */
 struct wire_transfer {
     bool started, marked;
     uint64_t left;

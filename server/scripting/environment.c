@@ -34,8 +34,8 @@ static int refuse_unknown_global(lua_State *lua) {
                       luaL_checkstring(lua, 2));
 }
 
-/* `kept` names the functions that are taken from Lua's own library, and `complete` adds the rest.
- */
+/* `kept` names the functions that are taken from Lua's own library,
+ * and `complete` adds the rest. */
 struct library {
     const char *name;
     lua_CFunction open;

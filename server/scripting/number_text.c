@@ -1,14 +1,14 @@
 /* The digits come from Loitsch's Grisu2 ("Printing Floating-Point Numbers Quickly and Accurately
- * with Integers", 2010). Now and then they are not the fewest possible, so printf cannot stand in.
- */
+ * with Integers", 2010). Now and then they are not the fewest possible,
+ * so printf cannot stand in. */
 #include "server/scripting/number_text.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-/* The powers of ten that a number may be scaled by, and the binary exponents that it may then have.
- */
+/* The powers of ten that a number may be scaled by,
+ * and the binary exponents that it may then have. */
 enum { FIRST_POWER = -348, POWER_STEP = 8, POWERS = 87, LEAST_EXPONENT = -60, MOST_EXPONENT = -32 };
 
 /* The value is bits * 2^exponent. */

@@ -210,8 +210,8 @@ static void cmd_script_kill(struct call *call) {
     }
 }
 
-/* There are no functions, but test suites and clients' set-up code empty them as a matter of
- * course. */
+/* There are no functions, but test suites and clients' set-up code empty them
+ * as a matter of course. */
 static void cmd_function_flush(struct call *call) {
     if (names_a_flush_mode(call))
         reply_ok(call->reply);

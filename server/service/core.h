@@ -1,5 +1,5 @@
-/* server/service/core.h: the parts that run commands, put together. It has no socket, file or
- * script.
+/* server/service/core.h: the parts that run commands, put together.
+ * It has no socket, file or script.
  *
  * Only main.c, this folder and tests see all of it. Every other part is handed what it needs. */
 #pragma once

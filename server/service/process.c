@@ -29,8 +29,8 @@ static int64_t make_room_for(int64_t clients) {
 static int waiting_parent = -1;
 
 bool process_detach(const struct settings *settings, struct error *error) {
-    /* systemd and a container both take the end of the process that they started as the server's.
-     */
+    /* systemd and a container both take the end of the process that they started
+     * as the server's. */
     if (!settings->daemonize || getenv("NOTIFY_SOCKET") || getpid() == 1) return true;
     int ends[2];
     pid_t child = pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;

@@ -1,5 +1,5 @@
-/* server/service/service.h: runs the loop from "ready" to a clean stop: the tick, signals,
- * SHUTDOWN. */
+/* server/service/service.h: runs the loop from "ready" to a clean stop: the
+ * tick, signals, SHUTDOWN. */
 #pragma once
 
 #include "server/net/listeners.h"

@@ -32,8 +32,8 @@ void storage_settle(void *context) {
     struct storage *storage = context;
     struct journal *journal = storage->journal;
     journal->congested = is_behind(storage);
-    /* A script passes the checkpoint, since it may only read. Holding its reply slows its client.
-     */
+    /* A script passes the checkpoint, since it may only read.
+     * Holding its reply slows its client. */
     uint64_t safe = write_log_safe_offset(&storage->log);
     if (safe > journal->logged && !saver_is_behind(&storage->saver))
         journal_set_logged(journal, safe);

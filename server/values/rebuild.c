@@ -17,8 +17,8 @@ struct rebuild {
 /* Of all keyspaces, and of flushed keys that have not been freed yet. */
 static struct list under_way = {&under_way, &under_way};
 
-/* A driver outlives the deletion or renaming of its key, so the latest such names stay contested.
- */
+/* A driver outlives the deletion or renaming of its key,
+ * so the latest such names stay contested. */
 static struct {
     uint32_t names[REMEMBERED_NAMES];
     size_t next;

@@ -11,8 +11,8 @@
 /* Whether a config hash stands beside this string. Without the memory to look, it says yes. */
 bool redisson_has_config(const struct keyspace *keyspace, const struct entry *string);
 
-/* Whether an RBloomFilter has this name. Its bitmap need not exist: that comes with the first add.
- */
+/* Whether an RBloomFilter has this name. Its bitmap need not exist: that comes with
+ * the first add. */
 bool redisson_owns_name(const struct keyspace *keyspace, unsigned db, struct slice name);
 
 /* If `entry` is a config hash, gives the name of its bitmap, which need not exist. The name is

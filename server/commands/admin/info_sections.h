@@ -1,5 +1,5 @@
-/* server/commands/admin/info_sections.h: INFO's sections on the process, its clients and its keys.
- */
+/* server/commands/admin/info_sections.h: INFO's sections on the process,
+ * its clients and its keys. */
 #pragma once
 
 #include "server/commands/admin.h"

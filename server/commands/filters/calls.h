@@ -28,8 +28,8 @@ bool filter_call_sizing(struct call *call, size_t index, struct filter_params *p
 
 /* False if the filter is only partly loaded. */
 bool filter_call_ready(struct call *call, const struct entry *entry);
-/* False if argv[index] names anything but a filter of the call's kind, or nothing (*out is NULL).
- */
+/* False if argv[index] names anything but a filter of the call's kind,
+ * or nothing (*out is NULL). */
 bool filter_call_find(struct call *call, size_t index, struct entry **out);
 /* The filter at argv[index], which must exist and be ready; otherwise NULL. */
 struct entry *filter_call_existing(struct call *call, size_t index);

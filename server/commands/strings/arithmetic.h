@@ -1,5 +1,5 @@
-/* server/commands/strings/arithmetic.h: arithmetic on numbers kept as text, in strings and hash
- * fields. */
+/* server/commands/strings/arithmetic.h: arithmetic on numbers kept as text,
+ * in strings and hash fields. */
 #pragma once
 
 #include "server/dispatch/command.h"

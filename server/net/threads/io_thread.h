@@ -15,6 +15,6 @@ void io_thread_join(struct io_thread *thread);
 /* After io_thread_join, when all its parcels have been returned. */
 void io_thread_destroy(struct io_thread *thread);
 
-/* ORDER_OPEN gives the port to the thread, which from then on owns it, `fd` and `tls`. NULL without
- * memory. */
+/* ORDER_OPEN gives the port to the thread, which from then on owns it, `fd` and `tls`.
+ * NULL without memory. */
 struct port *port_create(struct remote *remote, int fd, struct tls_stream *tls);

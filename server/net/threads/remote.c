@@ -16,8 +16,8 @@ struct post {
     struct io_thread *thread;
     size_t remote_count;
     struct buffer orders; /* This turn's. */
-    /* Remotes whose flags are not in `orders` yet. Asking therefore needs no memory, and cannot
-     * fail. */
+    /* Remotes whose flags are not in `orders` yet.
+     * Asking therefore needs no memory, and cannot fail. */
     struct list waiting;
     struct remote *last_writer; /* Its order, at `last_order_at`, can still take more flags. */
     size_t last_order_at;

@@ -35,8 +35,8 @@ struct remote_events {
 /* Starts `count` threads, whose events come from `loop`. NULL without resources. */
 struct io_threads *io_threads_open(uv_loop_t *loop, size_t count,
                                    const struct remote_events *events);
-/* Every remote must have been closed. Waits for the threads. Run the loop afterwards. Accepts NULL.
- */
+/* Every remote must have been closed. Waits for the threads. Run the loop afterwards.
+ * Accepts NULL. */
 void io_threads_close(struct io_threads *threads);
 
 /* Delivers the events that are waiting. The loop does so by itself; this is for a busy script, and

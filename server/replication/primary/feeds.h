@@ -43,8 +43,8 @@ struct feed {
     struct member member;
     struct snapshot_request request;
     struct snapshot_source *snapshot;
-    /* Offsets in the history. A beat can go out when `sent` is at `boundary`, where a record ends.
-     */
+    /* Offsets in the history. A beat can go out when `sent` is at `boundary`,
+     * where a record ends. */
     uint64_t sent, boundary;
     uint64_t heard_ms, written_ms, within_soft_ms; /* The loop's time. */
 };

@@ -37,8 +37,8 @@ int64_t leases_forget(struct feeds *feeds) {
     return until_us;
 }
 
-/* Whether writes are waiting for a lease to run out, and will then be answered without its holder.
- */
+/* Whether writes are waiting for a lease to run out,
+ * and will then be answered without its holder. */
 static bool is_leaving_one_behind(const struct feeds *feeds, int64_t now_us) {
     LIST_FOR_EACH(link, &feeds->all) {
         const struct member *member = &FEED_OF(link)->member;
@@ -49,8 +49,8 @@ static bool is_leaving_one_behind(const struct feeds *feeds, int64_t now_us) {
 }
 
 /* An operator may promote the replica that was left behind. Its siblings must then know that they
- * hold acknowledged writes, even if the primary died just after answering, so they are told early.
- */
+ * hold acknowledged writes, even if the primary died just after answering,
+ * so they are told early. */
 static uint64_t offset_to_keep(const struct feeds *feeds, int64_t now_us) {
     const struct node *node = feeds->node;
     bool tells_early = node->self.role == ROLE_PRIMARY &&

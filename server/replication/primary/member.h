@@ -3,8 +3,8 @@
  *
  * The replica is in sync exactly while `lease_until_us` is ahead. A lease is given only together
  * with an offset that covers every acknowledged write, and from then until the lease ends the
- * source acknowledges nothing beyond `confirmed`. So the holder of a lease has every acknowledged
- * write. */
+ * source acknowledges nothing beyond `confirmed`.
+ * So the holder of a lease has every acknowledged write. */
 #pragma once
 
 #include "server/replication/messages.h"

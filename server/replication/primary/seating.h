@@ -1,8 +1,8 @@
 /* server/replication/primary/seating.h: counts the roster's votes, and decides who should have one.
  *
  * This is the only place that knows how membership is decided. With Sentinel, every direct replica
- * that keeps up is given a seat, and loses it after repl-timeout away. Nothing here changes the
- * charter. */
+ * that keeps up is given a seat, and loses it after repl-timeout away.
+ * Nothing here changes the charter. */
 #pragma once
 
 #include "server/replication/primary/feeds.h"
@@ -22,8 +22,8 @@ bool seating_is_full(const struct feeds *feeds);
 /* The settled roster with the changes that are called for now, if any. */
 struct roster seating_propose(const struct feeds *feeds, bool evicts_absent, int64_t now_us);
 
-/* Whether the client is a Redis Sentinel, by the name that it gives or the channel that it hears.
- */
+/* Whether the client is a Redis Sentinel, by the name that it gives or the channel
+ * that it hears. */
 bool session_is_sentinel(const struct session *session);
 /* Whether any client is. It looks at them all. */
 bool sentinel_is_connected(const struct sessions *sessions);

@@ -1,5 +1,5 @@
-/* server/replication/primary/tenure.h: this server's time as the primary, from its claim to its
- * end.
+/* server/replication/primary/tenure.h: this server's time as the primary,
+ * from its claim to its end.
  *
  *   vacant     It is a replica.
  *   claiming   It is a candidate. Its history is still its predecessor's and it adds nothing to it,
@@ -13,8 +13,8 @@
  * primary unasked, so there is no roster, the fence always holds, and it goes on alone.
  *
  * In any state but the first it may turn out to be *lacking*. It then refuses requests for data,
- * and also PING so that Sentinel replaces it, until it follows another server or an operator forces
- * it. */
+ * and also PING so that Sentinel replaces it,
+ * until it follows another server or an operator forces it. */
 #pragma once
 
 #include "server/replication/primary/feeds.h"

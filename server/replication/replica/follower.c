@@ -19,8 +19,8 @@ static uint64_t now_ms(const struct link *link) {
     return uv_now(link->node->server->loop);
 }
 
-/* What waits for a thread or the disk takes memory, so the rest is left with the source meanwhile.
- */
+/* What waits for a thread or the disk takes memory,
+ * so the rest is left with the source meanwhile. */
 static void pause_if_busy(struct link *link) {
     const struct replication_needs *server = link->node->server;
     bool pauses = link->has_more || link->native.is_delayed ||

@@ -1,5 +1,5 @@
-/* server/replication/replica/follower.h: drives the link: dials, reads, notices silence and dials
- * again. */
+/* server/replication/replica/follower.h: drives the link: dials, reads,
+ * notices silence and dials again. */
 #pragma once
 
 #include "server/replication/replica/link.h"

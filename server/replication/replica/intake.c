@@ -5,8 +5,8 @@
 
 enum { MEMORY_ALLOWANCE = 64 << 20, FREED_A_STEP = 1000 };
 
-/* Redis would only send the same again, whereas Bloomery's bytes may have been damaged on the way.
- */
+/* Redis would only send the same again, whereas Bloomery's bytes may have been
+ * damaged on the way. */
 static bool fail(struct link *link, const struct error *error) {
     if (link->dialect != DIALECT_REDIS) return link_fail(link, "%s", error->text);
     link_disown_copy(link);

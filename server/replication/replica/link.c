@@ -69,8 +69,8 @@ bool link_is_promotable(const struct link *link) {
     const struct charter *charter = &node->history.charter;
     if (!has_stored_copy(link) || node->server->settings->replica_distant) return false;
     if (!charter_is_watched(charter)) return is_fit_without_roster(link);
-    /* One that is streaming is about to get its seat, and Sentinel will not ask again for a while.
-     */
+    /* One that is streaming is about to get its seat,
+     * and Sentinel will not ask again for a while. */
     return link->state == LINK_STREAMING || roster_find(&charter->roster, node->self.name) != NULL;
 }
 

@@ -5,8 +5,8 @@
  *
  * A failure in any state leads back to resting, and leaves the data as it was. Only a failure that
  * trying again cannot mend leads to stopped. follower.c drives the link, handshake.c talks until
- * PSYNC is granted, and intake.c takes the snapshot and the stream in. This file is beneath them.
- */
+ * PSYNC is granted, and intake.c takes the snapshot and the stream in.
+ * This file is beneath them. */
 #pragma once
 
 #include "server/base/error.h"

@@ -34,8 +34,8 @@ struct questions {
     char doubt[320];
 };
 
-/* The link has begun to stream the history `id`. `link` is NULL unless its source speaks version 2.
- */
+/* The link has begun to stream the history `id`.
+ * `link` is NULL unless its source speaks version 2. */
 void questions_open(struct questions *questions, struct dial *link, struct history_id id);
 /* Gives up any lease. Call it before the link's connection is closed. Harmless if it is closed. */
 void questions_close(struct questions *questions);
@@ -44,8 +44,8 @@ void questions_close(struct questions *questions);
 void questions_ask(struct questions *questions);
 /* Makes a renewal due at once. */
 void questions_hurry(struct questions *questions);
-/* Takes a beat's answer, and gives the promise that it asks for unless an earlier one forbids it.
- */
+/* Takes a beat's answer, and gives the promise that it asks for unless an earlier
+ * one forbids it. */
 void questions_take_beat(struct questions *questions, const struct beat *beat);
 void questions_note_applied(struct questions *questions, uint64_t offset);
 /* Call it several times a second. */

@@ -1,8 +1,8 @@
 /* server/storage/import/rdb_import.h: loads a Redis snapshot into a keyspace, in steps.
  *
  * Keys of types that we lack are stepped over and counted. A filter never is: one that cannot be
- * read exactly fails the import, which names the key. A failure leaves some keys in the keyspace.
- */
+ * read exactly fails the import, which names the key.
+ * A failure leaves some keys in the keyspace. */
 #pragma once
 
 #include "persistence/rdb/file.h"

@@ -71,8 +71,8 @@ FILE *redis_file_open(const char *path, uint64_t *size, struct error *error) {
     return file;
 }
 
-/* A file is known by its first bytes, not by its name. Any fault in a snapshot will show when it is
- * loaded. */
+/* A file is known by its first bytes, not by its name.
+ * Any fault in a snapshot will show when it is loaded. */
 static bool read_start(const char *path, struct redis_files *files, struct error *error) {
     uint64_t size;
     FILE *input = redis_file_open(path, &size, error);

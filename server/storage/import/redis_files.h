@@ -1,5 +1,5 @@
-/* server/storage/import/redis_files.h: finds the files in which Redis or Valkey has left a data
- * set.
+/* server/storage/import/redis_files.h: finds the files in which Redis or Valkey
+ * has left a data set.
  *
  * A data set is one snapshot, or an append-only log. A log is one file, or several that a manifest
  * lists. Its first file may be, or start with, a snapshot, which without the rest lacks every later

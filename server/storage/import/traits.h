@@ -30,8 +30,8 @@ extern const struct filter_defaults stock_filter_defaults;
 
 enum default_outcome { DEFAULT_SET, DEFAULT_UNKNOWN, DEFAULT_IMPOSSIBLE };
 
-/* By the name of a bf-* or cf-* setting. Any outcome but the first sets the error, and changes
- * nothing. */
+/* By the name of a bf-* or cf-* setting. Any outcome but the first sets the error,
+ * and changes nothing. */
 enum default_outcome filter_defaults_set(struct filter_defaults *defaults, struct slice name,
                                          struct slice value, struct error *error);
 /* Sets those that migration-source-defaults gives. A failure may leave some of them set. */

@@ -57,8 +57,8 @@ void commits_clear(struct commits *queue);
 /* Frees the memory that is kept for the next commit. */
 void commits_trim(struct commits *queue);
 
-/* The commit that takes the next records of `file`; pass it to commits_send. NULL without memory.
- */
+/* The commit that takes the next records of `file`; pass it to commits_send.
+ * NULL without memory. */
 struct commit *commits_open(struct commits *queue, struct log_file *file);
 /* Adds a record at the file's `size`, and moves that on. False without memory: clear the queue. */
 bool commits_add(struct commit *commit, struct record record);

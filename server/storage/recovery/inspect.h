@@ -1,6 +1,6 @@
 /* server/storage/recovery/inspect.h: verifies and describes a data folder offline, and salvages a
- * damaged one. It never changes the folder. Calls block, and need as much memory as the server
- * would. */
+ * damaged one. It never changes the folder. Calls block,
+ * and need as much memory as the server would. */
 #pragma once
 
 #include "persistence/folder.h"
@@ -50,8 +50,8 @@ bool inspect_disk(struct disk *disk, const char *path, struct inspection *out, s
 void inspection_release(struct inspection *inspection);
 
 /* `kept`: the key is in the keyspace but may lack changes. Otherwise it is lost altogether, and if
- * it may have been a filter or a bitmap, an empty one stands in for it. Either is marked as
- * incomplete. */
+ * it may have been a filter or a bitmap, an empty one stands in for it.
+ * Either is marked as incomplete. */
 typedef void harm_visitor(void *context, unsigned db, struct slice key, bool kept);
 void inspection_harmed_keys(const struct inspection *inspection, harm_visitor *visit,
                             void *context);

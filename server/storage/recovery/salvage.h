@@ -1,5 +1,5 @@
-/* server/storage/recovery/salvage.h: reads all that can still be read from a damaged data folder.
- */
+/* server/storage/recovery/salvage.h: reads all that can still be read from a
+ * damaged data folder. */
 #pragma once
 
 #include "server/storage/recovery/inspect.h"

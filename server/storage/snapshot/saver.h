@@ -1,6 +1,6 @@
 /* server/storage/snapshot/saver.h: takes snapshots, one at a time, in steps between the loop's
- * other work. Only the loop's thread calls these, and only saver_run and saver_stop wait for the
- * disk.
+ * other work. Only the loop's thread calls these,
+ * and only saver_run and saver_stop wait for the disk.
  *
  *   IDLE       Setting `wanted` leads on.
  *   PREPARING  The worker creates the files. The step after that is the cut: the log moves to its

@@ -15,7 +15,9 @@ const char *reparse(struct slice input, size_t step, const struct request_limits
             request_parse(&batch, &progress, (struct slice){input.data + taken, arrived - taken},
                           limits, REQUEST_BATCH_SIZE);
             for (size_t i = 0; i < batch.count; i++) {
-                reply_command(&encoder, batch.requests[i].argv, batch.requests[i].argc);
+                reply_array(&encoder, batch.requests[i].argc);
+                for (size_t k = 0; k < batch.requests[i].argc; k++)
+                    reply_bulk(&encoder, batch.requests[i].argv[k]);
                 taken += batch.requests[i].size;
             }
         } while (batch.count > 0);

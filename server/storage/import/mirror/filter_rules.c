@@ -7,7 +7,7 @@
 #include "filters/redisbloom/module.h"
 #include "server/base/log.h"
 #include "server/base/memory.h"
-#include "server/storage/import/mirror/recipe.h"
+#include "server/storage/import/mirror/blueprint.h"
 #include "server/values/filter.h"
 
 enum { PART = 1024 }; /* Items whose outcomes are held at a time. */
@@ -42,8 +42,8 @@ static bool check_whole(const struct order *order, const struct entry *entry) {
 }
 
 /* NULL on failure. */
-static struct entry *create(const struct order *order, const struct recipe *recipe) {
-    const struct filter_params *params = &recipe->params;
+static struct entry *create(const struct order *order, const struct blueprint *blueprint) {
+    const struct filter_params *params = &blueprint->params;
     struct filter *filter;
     enum filter_status status =
         params->kind == FILTER_BLOOM
@@ -57,15 +57,15 @@ static struct entry *create(const struct order *order, const struct recipe *reci
     struct slice key = order->argv[1];
     struct entry *entry = order_put(order, key, filter_value_of(filter), NO_EXPIRY, true);
     if (!entry || (!params->nonscaling && params->expansion > 0)) return entry;
-    order->mirror->relied_on_defaults |= recipe->uses_defaults;
-    return recipe->is_guess && !order_note_guessed(order, order->db, key) ? NULL : entry;
+    order->mirror->relied_on_defaults |= blueprint->uses_defaults;
+    return blueprint->is_guess && !order_note_guessed(order, order->db, key) ? NULL : entry;
 }
 
 static bool reserve(const struct order *order) {
     struct entry *entry;
-    struct recipe recipe;
-    if (!find_filter(order, &entry) || !recipe_of_reserve(order, &recipe)) return false;
-    return entry ? order_refuse(order, "the key exists here") : create(order, &recipe) != NULL;
+    struct blueprint blueprint;
+    if (!find_filter(order, &entry) || !blueprint_of_reserve(order, &blueprint)) return false;
+    return entry ? order_refuse(order, "the key exists here") : create(order, &blueprint) != NULL;
 }
 
 /* Why the source may have taken an item for which the filter has no room here, or NULL. */
@@ -95,14 +95,14 @@ static bool judge_full(const struct order *order, struct entry *entry) {
 
 /* The source's cf-max-expansions plays no part: it is tested once, before the first item, and a
  * command that it refused is not passed on. */
-static bool add_items(const struct order *order, const struct recipe *recipe) {
+static bool add_items(const struct order *order, const struct blueprint *blueprint) {
     struct entry *entry;
     if (!find_filter(order, &entry)) return false;
-    if (!entry && recipe->may_create && !(entry = create(order, recipe))) return false;
+    if (!entry && blueprint->may_create && !(entry = create(order, blueprint))) return false;
     if (!check_whole(order, entry)) return false;
     bool only_absent = command_is_among(order->argv[0], "cf.addnx cf.insertnx ");
     uint8_t outcomes[PART];
-    for (size_t at = recipe->first_item, count; at < order->argc; at += count) {
+    for (size_t at = blueprint->first_item, count; at < order->argc; at += count) {
         count = order->argc - at < PART ? order->argc - at : PART;
         filter_value_insert(order->mirror->keyspace, entry, order->argv + at, count, only_absent,
                             outcomes);
@@ -113,13 +113,14 @@ static bool add_items(const struct order *order, const struct recipe *recipe) {
 }
 
 static bool add(const struct order *order) {
-    struct recipe recipe;
-    return recipe_of_add(order, &recipe) && add_items(order, &recipe);
+    struct blueprint blueprint;
+    return blueprint_of_add(order, &blueprint) && add_items(order, &blueprint);
 }
 
 static bool insert(const struct order *order) {
-    struct recipe recipe;
-    return check_module(order) && recipe_of_insert(order, &recipe) && add_items(order, &recipe);
+    struct blueprint blueprint;
+    return check_module(order) && blueprint_of_insert(order, &blueprint) &&
+           add_items(order, &blueprint);
 }
 
 static bool remove_item(const struct order *order) {

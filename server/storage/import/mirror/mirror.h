@@ -34,7 +34,7 @@ bool mirror_restart(struct mirror *mirror, struct skipped *skipped, unsigned db)
 /* Frees what it has learnt of the copy. It may be restarted. */
 void mirror_release(struct mirror *mirror);
 
-/* `argc` is above 0. On failure the error names the command and its key, and the copy may differ.
- */
+/* `argc` is above 0. On failure the error names the command and its key,
+ * and the copy may differ. */
 bool mirror_apply(struct mirror *mirror, const struct slice *argv, size_t argc,
                   struct error *error);

@@ -43,8 +43,8 @@ bool order_give_up(const struct order *order, struct entry *entry, const char *t
 /* Has our own handler run these words. Any error from it is a failure. */
 bool order_run(const struct order *order, const struct slice *argv, size_t argc);
 
-/* Unix milliseconds from an amount in a `unit`, which is one of SET's options EX, PX, EXAT and
- * PXAT. */
+/* Unix milliseconds from an amount in a `unit`, which is one of SET's options EX,
+ * PX, EXAT and PXAT. */
 bool order_deadline(const struct order *order, struct slice unit, struct slice amount,
                     int64_t *out);
 

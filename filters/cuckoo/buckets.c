@@ -1,4 +1,4 @@
-#include "filters/cuckoo/table.h"
+#include "filters/cuckoo/buckets.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "server/storage/import/mirror/recipe.h"
+#include "server/storage/import/mirror/blueprint.h"
 
 #include <ctype.h>
 
@@ -6,10 +6,10 @@
 
 enum part { CAPACITY = 1, ERROR_RATE = 2, EXPANSION = 4, BUCKET_SIZE = 8, MAX_ITERATIONS = 16 };
 
-/* A recipe while its options are being read. */
+/* A blueprint while its options are being read. */
 struct draft {
     const struct order *order;
-    struct recipe *recipe;
+    struct blueprint *blueprint;
     unsigned given; /* The parts that the command has spelt out. */
 };
 
@@ -21,12 +21,12 @@ enum filter_kind order_filter_kind(const struct order *order) {
     return letter_at(order->argv[0], 0) == 'b' ? FILTER_BLOOM : FILTER_CUCKOO;
 }
 
-static struct draft begin(const struct order *order, struct recipe *out) {
+static struct draft begin(const struct order *order, struct blueprint *out) {
     const struct filter_defaults *defaults = &order->mirror->traits.defaults;
-    *out =
-        (struct recipe){.params = {.kind = order_filter_kind(order), .layout = FILTER_REDISBLOOM},
-                        .may_create = true,
-                        .first_item = 2};
+    *out = (struct blueprint){
+        .params = {.kind = order_filter_kind(order), .layout = FILTER_REDISBLOOM},
+        .may_create = true,
+        .first_item = 2};
     struct filter_params *params = &out->params;
     if (params->kind == FILTER_BLOOM) {
         params->capacity = (uint64_t)defaults->bf_initial_size;
@@ -39,25 +39,25 @@ static struct draft begin(const struct order *order, struct recipe *out) {
         params->bucket_size = (uint32_t)defaults->cf_bucket_size;
         params->max_iterations = (uint32_t)defaults->cf_max_iterations;
     }
-    return (struct draft){.order = order, .recipe = out};
+    return (struct draft){.order = order, .blueprint = out};
 }
 
 static bool finish(const struct draft *draft) {
     const struct redis_traits *traits = &draft->order->mirror->traits;
-    struct recipe *recipe = draft->recipe;
-    if (recipe->params.kind == FILTER_CUCKOO) {
-        recipe->uses_defaults =
+    struct blueprint *blueprint = draft->blueprint;
+    if (blueprint->params.kind == FILTER_CUCKOO) {
+        blueprint->uses_defaults =
             draft->given != (CAPACITY | EXPANSION | BUCKET_SIZE | MAX_ITERATIONS);
-        recipe->is_guess = traits->guesses_cuckoo_defaults && recipe->uses_defaults;
+        blueprint->is_guess = traits->guesses_cuckoo_defaults && blueprint->uses_defaults;
         return true;
     }
-    recipe->uses_defaults = !(draft->given & CAPACITY) || !(draft->given & ERROR_RATE) ||
-                            traits->defaults.bf_expansion_factor == 0;
-    recipe->is_guess = traits->guesses_bloom_defaults && recipe->uses_defaults;
-    if (recipe->params.error_rate > REDISBLOOM_MAX_ERROR_RATE &&
+    blueprint->uses_defaults = !(draft->given & CAPACITY) || !(draft->given & ERROR_RATE) ||
+                               traits->defaults.bf_expansion_factor == 0;
+    blueprint->is_guess = traits->guesses_bloom_defaults && blueprint->uses_defaults;
+    if (blueprint->params.error_rate > REDISBLOOM_MAX_ERROR_RATE &&
         traits->rate_cap != RATE_UNCAPPED) {
-        recipe->params.error_rate = REDISBLOOM_MAX_ERROR_RATE;
-        recipe->is_guess |= traits->rate_cap == RATE_CAP_UNKNOWN;
+        blueprint->params.error_rate = REDISBLOOM_MAX_ERROR_RATE;
+        blueprint->is_guess |= traits->rate_cap == RATE_CAP_UNKNOWN;
     }
     return true;
 }
@@ -65,7 +65,7 @@ static bool finish(const struct draft *draft) {
 /* Takes the part's value from argv[index]. */
 static bool give(struct draft *draft, enum part part, size_t index) {
     const struct order *order = draft->order;
-    struct filter_params *params = &draft->recipe->params;
+    struct filter_params *params = &draft->blueprint->params;
     if (index >= order->argc) return order_refuse(order, MALFORMED);
     draft->given |= part;
     if (part == ERROR_RATE)
@@ -82,13 +82,13 @@ static bool give(struct draft *draft, enum part part, size_t index) {
     return true;
 }
 
-bool recipe_of_add(const struct order *order, struct recipe *out) {
+bool blueprint_of_add(const struct order *order, struct blueprint *out) {
     struct draft draft = begin(order, out);
     return finish(&draft);
 }
 
 /* INSERT knows an option by a letter or two. */
-bool recipe_of_insert(const struct order *order, struct recipe *out) {
+bool blueprint_of_insert(const struct order *order, struct blueprint *out) {
     struct draft draft = begin(order, out);
     bool of_bloom = out->params.kind == FILTER_BLOOM;
     for (size_t i = 2; i + 1 < order->argc; i++) {
@@ -125,7 +125,7 @@ static bool give_if_named(struct draft *draft, enum part part, const char *name)
     return at == draft->order->argc || give(draft, part, at + 1);
 }
 
-bool recipe_of_reserve(const struct order *order, struct recipe *out) {
+bool blueprint_of_reserve(const struct order *order, struct blueprint *out) {
     struct draft draft = begin(order, out);
     if (!give_if_named(&draft, EXPANSION, "expansion")) return false;
     if (out->params.kind == FILTER_CUCKOO)

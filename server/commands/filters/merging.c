@@ -55,4 +55,4 @@ static const struct command commands[] = {
     {0},
 };
 
-const struct command_family bloom_upkeep_commands = {"bloom", commands};
+const struct command_family bloom_merge_commands = {"bloom", commands};

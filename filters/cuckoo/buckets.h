@@ -1,4 +1,4 @@
-/* filters/cuckoo/table.h: one cuckoo table, a set of fingerprints of any width.
+/* filters/cuckoo/buckets.h: one cuckoo table, a set of fingerprints of any width.
  *
  *     | left half: `half` buckets | right half: `half` buckets | padding |
  *
