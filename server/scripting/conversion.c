@@ -90,7 +90,11 @@ static void push_next(struct reading *in) {
 }
 
 void convert_from_reply(lua_State *lua, const struct reply *reply) {
-    push_next(&(struct reading){lua, reply->out.data});
+    const char *text = reply->out.data;
+    if (text[0] == ':' && text[2] == '\r') /* One digit, as most filter and bit commands give. */
+        lua_pushnumber(lua, text[1] - '0');
+    else
+        push_next(&(struct reading){lua, text});
 }
 
 struct writing {

@@ -1,7 +1,6 @@
 #include "server/scripting/sandbox.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 enum {
@@ -49,7 +48,7 @@ static void *limited_allocate(void *context, void *block, size_t size, size_t ne
     struct sandbox *sandbox = context;
     size_t used = sandbox->used - size + new_size;
     if (new_size == 0) {
-        free(block);
+        block_cache_give(&sandbox->blocks, block, size);
         sandbox->used = used;
         return NULL;
     }
@@ -58,7 +57,7 @@ static void *limited_allocate(void *context, void *block, size_t size, size_t ne
         sandbox->collect_above = SIZE_MAX;
         lua_gc(sandbox->lua, LUA_GCRESTART, 0); /* It only sets a threshold, so it is safe here. */
     }
-    void *resized = block ? realloc(block, new_size) : malloc(new_size);
+    void *resized = block_cache_resize(&sandbox->blocks, block, size, new_size);
     if (!resized && sandbox->lua) sandbox_stop_for_memory(sandbox);
     if (resized) sandbox->used = used;
     return resized;
@@ -130,6 +129,7 @@ void sandbox_discard(struct sandbox *sandbox) {
 void sandbox_close(struct sandbox *sandbox) {
     timer_delete(sandbox->timer);
     sandbox_discard(sandbox);
+    block_cache_release(&sandbox->blocks);
 }
 
 static void create_interpreter(struct sandbox *sandbox) {

@@ -16,6 +16,7 @@
 #include <time.h>
 
 #include "protocol/slice.h"
+#include "server/scripting/block_cache.h"
 
 struct sandbox {
     lua_State *lua;       /* NULL until the first run, and after a discard. */
@@ -28,6 +29,7 @@ struct sandbox {
     lua_State *volatile thread; /* The coroutine that is running, or `lua`. */
     size_t collect_above;       /* The collector rests until a run's heap passes this. */
     size_t used_when_clean;     /* After the collector's last full cycle. */
+    struct block_cache blocks;
     timer_t timer;
     volatile sig_atomic_t running, ticking, tick_due;
     const char *stop_reason;
