@@ -94,6 +94,31 @@ class Introspection(ServerTest):
             list(self.client.info("commandstats", "errorstats")), ["cmdstat_config|resetstat"]
         )
 
+    def test_a_run_on_one_key_is_counted_as_if_it_was_sent_singly(self):
+        def accounts(send):
+            self.client("DEL", "f")
+            self.client("BF.RESERVE", "f", 0.000001, 10, "NONSCALING")
+            self.client("SLOWLOG", "RESET")
+            self.client("CONFIG", "RESETSTAT")
+            send(requests)
+            info = self.client.info("all")
+            adds = counters(info["cmdstat_bf.add"])
+            slow = [entry[3] for entry in self.client("SLOWLOG", "GET", -1)]
+            return (
+                [adds["calls"], adds["failed_calls"], info["errorstat_ERR"]],
+                [info["keyspace_hits"], info["keyspace_misses"]],
+                [words for words in slow if words[0].startswith(b"BF.")],
+            )
+
+        requests = [("BF.ADD", "f", i) for i in range(100)]
+        requests += [("BF.EXISTS", key, i) for key in ("f", "missing") for i in range(30)]
+        self.client("CONFIG", "SET", "slowlog-log-slower-than", 0, "slowlog-max-len", 1000)
+        together = accounts(self.client.pipeline)
+        self.assertEqual(together[:2], ([100, 90, "count=90"], ["30", "30"]))
+        self.assertEqual(len(together[2]), len(requests))
+        singly = accounts(lambda each: [self.client.pipeline([request]) for request in each])
+        self.assertEqual(together, singly)
+
     def test_invented_error_codes_are_bounded(self):
         codes = ["X" + "".join(chr(65 + int(digit)) for digit in str(i)) for i in range(200)]
         self.client.pipeline([("EVAL", "return {err = ARGV[1]}", 0, f"{c} text") for c in codes])

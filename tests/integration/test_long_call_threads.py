@@ -238,6 +238,13 @@ class LongCallTest(ReplicationTest):
         self.assertTrue(contents(client) == before)
         wait_until(lambda: int(client.info("memory")["used_memory"]) < 42 * MIB, "the leftover")
 
+    def test_a_stop_midway_is_clean_and_leaves_the_write_done_or_not_done(self):
+        self.in_one_turn(("COPY", "hash", "new"), ("SHUTDOWN",))
+        self.assertEqual(self.server.process.wait(60), 0)
+        client = self.connect(self.server.start())
+        self.assertIn(client("HLEN", "new"), (0, len(FIELDS) // 2))
+        self.assertEqual(client("HLEN", "hash"), len(FIELDS) // 2)
+
     def test_a_snapshot_and_a_new_replica_midway_end_up_with_the_value(self):
         self.client("BF.RESERVE", "large", 0.001, 5 * CAPACITY)
         self.client("BF.MADD", "large", *range(20_000))
