@@ -10,6 +10,12 @@ enum {
     FIELD_COST = 128, /* Reaching a field takes as long as copying so many bytes. */
 };
 
+/* A long name or content. Its place in the output is kept, and is filled over several steps. */
+struct gap {
+    const char *bytes;
+    size_t offset, size;
+};
+
 struct packer {
     struct list link;
     struct hash *hash;
@@ -17,6 +23,9 @@ struct packer {
     uint32_t epoch;          /* Fields of this epoch and later ones are not its own. */
     region_sink *sink;
     void *context;
+    const struct field *open; /* The field that was packed last, while it has gaps. */
+    struct gap gaps[2];
+    size_t gap_count;
     size_t delivered, gathered;
     uint8_t bytes[GATHERED];
 };
@@ -40,8 +49,27 @@ static void deliver_gathered(struct packer *packer) {
     packer->gathered = 0;
 }
 
-static void put_bytes(struct packer *packer, const void *bytes, size_t size) {
+/* Delivers up to `most` bytes of each gap. */
+static void fill_gaps(struct packer *packer, size_t most) {
+    bool is_whole = true;
+    for (struct gap *gap = packer->gaps; gap < packer->gaps + packer->gap_count; gap++) {
+        size_t size = gap->size < most ? gap->size : most;
+        if (size > 0) packer->sink(packer->context, gap->offset, (const void *)gap->bytes, size);
+        *gap = (struct gap){gap->bytes + size, gap->offset + size, gap->size - size};
+        is_whole &= gap->size == 0;
+    }
+    if (!is_whole) return;
+    packer->open = NULL;
+    packer->gap_count = 0;
+}
+
+static void put_bytes(struct packer *packer, const void *bytes, size_t size, bool may_wait) {
     if (size > GATHERED - packer->gathered) deliver_gathered(packer);
+    if (size > GATHERED && may_wait) {
+        packer->gaps[packer->gap_count++] = (struct gap){bytes, packer->delivered, size};
+        packer->delivered += size;
+        return;
+    }
     if (size > GATHERED) {
         deliver(packer, bytes, size);
         return;
@@ -54,23 +82,24 @@ static void put_varint(struct packer *packer, uint64_t value) {
     uint8_t bytes[VARINT_MAX_SIZE];
     struct encoder encoder = {bytes, 0};
     encode_varint(&encoder, value);
-    put_bytes(packer, bytes, encoder.size);
+    put_bytes(packer, bytes, encoder.size, false);
 }
 
-static void pack_if_own(struct packer *packer, const struct field *field) {
+static void pack_if_own(struct packer *packer, const struct field *field, bool may_wait) {
     if (field->epoch >= packer->epoch) return;
     put_varint(packer, field->rank);
     put_varint(packer, field->node.key_len);
-    put_bytes(packer, field->bytes, field->node.key_len);
+    put_bytes(packer, field->bytes, field->node.key_len, may_wait);
     put_varint(packer, field->content_len);
-    put_bytes(packer, field_content(field).data, field->content_len);
+    put_bytes(packer, field_content(field).data, field->content_len, may_wait);
 }
 
 void packers_will_lose(struct hash *hash, const struct field *field) {
     LIST_FOR_EACH(link, &hash->packers) {
         struct packer *packer = CONTAINER_OF(link, struct packer, link);
+        if (packer->open == field) fill_gaps(packer, SIZE_MAX);
         if (packer->next == &hash->order || field->rank < field_at(packer->next)->rank) continue;
-        pack_if_own(packer, field);
+        pack_if_own(packer, field, false);
         if (packer->next == &field->order) packer->next = field->order.next;
     }
 }
@@ -92,12 +121,18 @@ static struct packer *packer_begin(struct value *value, region_sink *sink, void 
 }
 
 static bool packer_step(struct packer *packer, size_t budget) {
+    if (packer->open) fill_gaps(packer, budget > 0 ? budget : 1);
+    if (packer->open) return false;
     for (size_t spent = 0; packer->next != &packer->hash->order;) {
         if (spent > budget) return false;
         const struct field *field = field_at(packer->next);
-        pack_if_own(packer, field);
+        pack_if_own(packer, field, field_size(field) > budget);
         packer->next = field->order.next;
         spent += FIELD_COST + field_size(field);
+        if (packer->gap_count > 0) {
+            packer->open = field;
+            return false;
+        }
     }
     deliver_gathered(packer);
     return true;

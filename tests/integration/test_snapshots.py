@@ -44,6 +44,19 @@ class Saving(StorageTest):
         self.assertEqual(replies, [1, "OK", 1])
         self.assertEqual(self.crash(server)("BF.MEXISTS", "f", "a", "b"), [1, 0])
 
+    def test_a_field_or_key_larger_than_the_disk_s_queue_is_saved(self):
+        vast = bytes(range(256)) * (48 << 12)
+        for command, check in [
+            (("HSET", "hash", "a", 1, "vast", vast, "z", 2), ("HGETALL", "hash")),
+            (("SET", vast, 1), ("GET", vast)),
+        ]:
+            server, client = self.serve(*NO_LOG, "--save", "")
+            client(*command)
+            expected = client(*check)
+            self.assertEqual(client("SAVE"), "OK")
+            self.assertNotIn("begins again", server.log())
+            self.assertTrue(self.crash(server)(*check) == expected)
+
     def test_bgsave(self):
         server, client = self.serve(*NO_LOG)
         client("BF.ADD", "filter", "a")

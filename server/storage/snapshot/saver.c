@@ -54,14 +54,14 @@ static void prepare(struct saver *saver) {
 }
 
 static bool takes_too_much(const struct saver *saver) {
-    return saver->file.queued > soft_limit() + QUEUE_RESERVE ||
+    return saver->file.queued > soft_limit() + QUEUE_RESERVE + saver->overshoot ||
            (!saver->began_overdrawn && saver->drops_in_a_row < MOST_DROPS &&
             memory_is_overdrawn(SIZE_MAX));
 }
 
 static void emit_block(struct snapshot_encoder *encoder) {
     struct saver *saver = CONTAINER_OF(encoder, struct saver, encoder);
-    saver->must_drop |= takes_too_much(saver);
+    saver->must_drop |= !saver->is_stepping && takes_too_much(saver);
     if (saver->must_drop)
         encoder->block.failed = true;
     else
@@ -122,6 +122,7 @@ static void cut(struct saver *saver) {
     saver->computed_at_cut = keyspace_stats(saver->keyspace)->computed_bytes;
     saver->began_overdrawn = memory_is_overdrawn(SIZE_MAX);
     saver->wanted = saver->must_drop = false;
+    saver->overshoot = 0;
     saver->phase = SAVER_WRITING;
     snapshot_encoder_start(&saver->encoder, saver->keyspace, emit_block);
     announce_cut(saver);
@@ -144,11 +145,21 @@ static void drop(struct saver *saver) {
     abandon(saver, ECANCELED);
 }
 
+/* What a step queues by itself, such as a vast key, is no reason for a drop: every new snapshot
+ * would queue it again. */
+static bool encode_step(struct saver *saver) {
+    saver->is_stepping = true;
+    bool complete = snapshot_encoder_step(&saver->encoder);
+    saver->is_stepping = false;
+    saver->overshoot = saver->file.queued > QUEUE_TARGET ? saver->file.queued - QUEUE_TARGET : 0;
+    return complete;
+}
+
 static void write_some(struct saver *saver, int64_t deadline_us) {
     saver->must_drop |= takes_too_much(saver);
     bool complete = false;
     while (!complete && !has_failed(saver) && saver->file.queued < QUEUE_TARGET) {
-        complete = snapshot_encoder_step(&saver->encoder);
+        complete = encode_step(saver);
         if (clock_steady_us() >= deadline_us) break;
     }
     if (saver->must_drop) {

@@ -36,7 +36,8 @@ struct saver {
     struct snapshot_file file;
     int64_t started_us;
     uint64_t changes_at_cut, log_bytes_at_cut, computed_at_cut;
-    bool began_overdrawn, must_drop;
+    bool began_overdrawn, must_drop, is_stepping;
+    size_t overshoot; /* How far the saver's own last step took the queue past its target. */
     unsigned drops_in_a_row;
 
     /* What has happened so far. */
