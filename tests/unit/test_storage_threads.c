@@ -201,10 +201,13 @@ static void put_ones(const char *key, size_t size) {
 }
 
 static void begin_a_snapshot_that_sticks(void) {
+    /* The last sync of a log that was turned off must not pass for the snapshot's. */
+    worker_drain(rig.storage->log_worker);
     fake_disk_hold_syncs(disk, true);
     rig_run(&rig, "BGSAVE");
     while (fake_disk_counts(disk).waiting_syncs == 0 || saver_has_work(&rig.storage->saver))
         rig_turn(&rig, true);
+    assert_int_equal(rig.storage->saver.phase, SAVER_WRITING);
 }
 
 static void ignore_waking(struct session *session) {
