@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <uv.h>
+#include <unistd.h>
 
 struct cgroup_version {
     const char *file_system;
@@ -138,8 +138,12 @@ static void lower_to_group(const struct cgroup_version *version, uint64_t *limit
     fclose(mounts);
 }
 
+uint64_t machine_memory(void) {
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+}
+
 uint64_t machine_usable_memory(void) {
-    uint64_t limit = uv_get_total_memory();
+    uint64_t limit = machine_memory();
     lower_to_group(&(struct cgroup_version){"cgroup", "memory", lower_memory_v1}, &limit);
     lower_to_group(&(struct cgroup_version){"cgroup2", "", lower_memory_v2}, &limit);
     return limit;

@@ -3,6 +3,7 @@
 
 #include <stdint.h>
 
+uint64_t machine_memory(void);
 /* The machine's memory, or the lowest limit of the process's control group and its parents if that
  * is less. Containers and systemd units set such limits, in version 1 or 2 of cgroups. Each call
  * reads a few files of the kernel, and is safe from any thread. */

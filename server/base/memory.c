@@ -3,9 +3,10 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <uv.h>
+#include <unistd.h>
 
 #include "server/base/heap.h"
 #include "server/base/huge_pages.h"
@@ -214,10 +215,15 @@ size_t memory_peak(void) {
     return atomic_load_explicit(&peak, memory_order_relaxed);
 }
 
+/* Not uv_resident_set_memory, which closes its file by a raw system call. TSan then takes the next
+ * user of that descriptor for a race. */
 size_t memory_resident(void) {
-    size_t resident = 0;
-    uv_resident_set_memory(&resident);
-    return resident;
+    char line[128] = "";
+    FILE *file = fopen("/proc/self/statm", "re");
+    if (!file) return 0;
+    const char *resident = fgets(line, sizeof line, file) ? strchr(line, ' ') : NULL;
+    fclose(file);
+    return resident ? strtoul(resident, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE) : 0;
 }
 
 size_t memory_limit(void) {

@@ -22,7 +22,7 @@ struct reply *pushes_begin(const struct push_limits *limits, struct session *ses
 static inline void pushes_flush(struct session *session) {
     struct buffer *waiting = &session->pushes.out;
     if (!waiting->data && !waiting->failed) return;
-    buffer_append(&session->reply.out, waiting->data, waiting->len);
+    if (waiting->data) buffer_append(&session->reply.out, waiting->data, waiting->len);
     session->reply.out.failed |= waiting->failed;
     buffer_release(waiting);
 }

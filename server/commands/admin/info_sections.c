@@ -10,6 +10,7 @@
 
 #include "server/access/users.h"
 #include "server/base/clock.h"
+#include "server/base/machine.h"
 #include "server/base/memory.h"
 #include "server/base/random.h"
 #include "server/config/setting.h"
@@ -97,7 +98,7 @@ static void write_memory(void *context, struct buffer *out) {
     write_size(out, "used_memory_rss", resident);
     write_size(out, "used_memory_peak", peak > used ? peak : used);
     write_number(out, "used_memory_startup", vitals->startup_memory);
-    write_size(out, "total_system_memory", uv_get_total_memory());
+    write_size(out, "total_system_memory", machine_memory());
     write_size(out, "maxmemory", (uint64_t)settings->maxmemory);
     write_text(out, "maxmemory_policy",
                setting_find(SLICE("maxmemory-policy"))->choices[settings->maxmemory_policy]);

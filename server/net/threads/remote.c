@@ -220,12 +220,13 @@ static void close_post(const struct io_threads *threads, struct post *post) {
     }
     flush_post(post, none, true);
     io_thread_join(post->thread);
-    io_thread_destroy(post->thread);
     buffer_release(&post->orders);
 }
 
 static void on_closed(uv_handle_t *handle) {
-    memory_free(CONTAINER_OF(handle, struct io_threads, waker));
+    struct io_threads *threads = CONTAINER_OF(handle, struct io_threads, waker);
+    for (size_t i = 0; i < threads->count; i++) io_thread_destroy(threads->posts[i].thread);
+    memory_free(threads);
 }
 
 void io_threads_close(struct io_threads *threads) {
