@@ -54,7 +54,7 @@ struct connection *connection_open(struct connection_pool *pool, int fd, struct 
     sessions_open(pool->server.sessions, &connection->session, &host);
     connection->session.fd = fd;
     connection->pool = pool;
-    connection->input = EMPTY_BUFFER;
+    connection->input = connection->late_input = EMPTY_BUFFER;
     connection->moved_ms = pool->now_ms;
     list_append(&pool->all, &connection->in_all);
     list_append(&pool->pending, &connection->in_pending);
@@ -76,6 +76,7 @@ void connection_close(struct connection *connection) {
     list_remove(&connection->in_held);
     connection->pool->buffered -= connection->buffered;
     input_release(connection);
+    buffer_release(&connection->late_input);
     if (connection->pool->threads)
         remote_close(&connection->remote);
     else
@@ -120,7 +121,8 @@ void connection_serve(struct connection *connection) {
     struct session *session = &connection->session;
     list_remove(&connection->in_ready);
     connection_wake(session);
-    if (connection->pool->stopped || (session->flags & SESSION_FINISHED)) return;
+    if (connection->running || connection->pool->stopped || (session->flags & SESSION_FINISHED))
+        return;
     if (must_wait(connection)) {
         /* Only now, because most clients send nothing while they wait. */
         watch(connection, false, false);
@@ -148,6 +150,8 @@ void connection_attend(struct connection *connection) {
     struct session *session = &connection->session;
     list_remove(&connection->in_pending);
     if (connection->running) return;
+    if (connection->late_input.len > 0 || connection->late_input.failed)
+        input_store_late(connection);
     holds_update(&connection->holds, connection_unsent(session), session->write_offset,
                  pool->server.journal->acknowledged);
     bool lost_replies = session->reply.out.failed;

@@ -126,6 +126,15 @@ static bool store_input(struct connection *connection, struct slice bytes) {
     return false;
 }
 
+void input_store_late(struct connection *connection) {
+    struct buffer *late = &connection->late_input;
+    if (late->failed)
+        input_refuse(connection, "out of memory for the request");
+    else if (late->len > 0 && store_input(connection, buffer_slice(late)))
+        connection->has_backlog = true;
+    buffer_release(late);
+}
+
 void input_end(struct connection *connection, bool is_broken) {
     struct session *session = &connection->session;
     /* A client that only closed its own half still gets its replies. */
@@ -139,6 +148,10 @@ void input_take(struct connection *connection, struct input fresh) {
     connection->pool->server.traffic->input_bytes += fresh.bytes.len;
     connection->moved_ms = connection->pool->now_ms;
     session->received_us = 0;
+    if (connection->running) {
+        buffer_append(&connection->late_input, fresh.bytes.data, fresh.bytes.len);
+        return;
+    }
     if (connection_unread(session) > 0) {
         if (store_input(connection, fresh.bytes)) input_run_stored(connection);
         return;

@@ -15,6 +15,8 @@ struct input {
 void input_take(struct connection *connection, struct input fresh);
 /* Runs a turn's share of the stored input. */
 void input_run_stored(struct connection *connection);
+/* Stores what input_take had to set aside because the connection was in a command. */
+void input_store_late(struct connection *connection);
 /* The client will send nothing more. */
 void input_end(struct connection *connection, bool is_broken);
 /* Drops the stored input, tells the client and the log why, and has the connection closed. */

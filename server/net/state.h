@@ -40,6 +40,9 @@ struct connection {
 
     struct buffer input; /* Received and, from `input_at` on, not yet run. */
     size_t input_at;
+    /* What an I/O thread delivered during the connection's own busy script, when `input` could
+     * neither move nor be run. It is one read at most. */
+    struct buffer late_input;
     struct request_progress progress;
     size_t sent;       /* Of session.reply.out. */
     size_t output_was; /* Its length after the last write. */

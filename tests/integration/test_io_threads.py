@@ -86,6 +86,20 @@ class Threads(ServerTest):
         self.assertEqual(others[0]("SCRIPT", "KILL"), "OK")
         self.assertIn("killed", str(self.client.read()))
 
+    def test_input_that_comes_during_a_clients_own_busy_script_waits_for_it(self):
+        other = self.connect(self.server)
+        other("CONFIG", "SET", "busy-reply-threshold", 5)
+        # WAIT leaves a read under way while the script is still stored.
+        self.client.sock.sendall(encode("WAIT", 1, 20) + encode("EVAL", "while true do end", 0))
+        wait_until(lambda: "BUSY" in str(other.pipeline([("GET", "k")])))
+        self.client.send("ECHO", "x" * 30_000)
+        for _ in range(20):
+            self.assert_error("BUSY", other, "GET", "k")
+        self.assertEqual(other("SCRIPT", "KILL"), "OK")
+        self.assertEqual(self.client.read(), 0)
+        self.assertIn("killed", str(self.client.read()))
+        self.assertEqual(self.client.read(), b"x" * 30_000)
+
     def test_closed_sockets_are_given_back(self):
         def descriptors():
             return len(os.listdir(f"/proc/{self.server.process.pid}/fd"))
