@@ -67,6 +67,9 @@ struct key_listener {
 
 /* NULL for none. */
 void keyspace_listen(struct keyspace *keyspace, struct key_listener *listener);
+bool keyspace_has_listener(const struct keyspace *keyspace);
+/* Tells the listener that any key may have changed elsewhere, without this copy hearing of it. */
+void keyspace_announce_doubt(struct keyspace *keyspace);
 
 /* Whether a key with this expiry would be deleted now. */
 bool keyspace_is_due(const struct keyspace *keyspace, int64_t expires_ms);

@@ -24,6 +24,14 @@ void keyspace_listen(struct keyspace *keyspace, struct key_listener *listener) {
     keyspace->listener = listener;
 }
 
+bool keyspace_has_listener(const struct keyspace *keyspace) {
+    return keyspace->listener != NULL;
+}
+
+void keyspace_announce_doubt(struct keyspace *keyspace) {
+    watched_note_wholesale_change(keyspace);
+}
+
 static void disturb_if_held(void *keys, struct table_node *node) {
     struct watched_key *watched = (struct watched_key *)node;
     if (!keys || table_find(keys, (struct slice){watched->key, node->key_len})) disturb(watched);

@@ -6,7 +6,11 @@
  * future. The answer to a question puts it at the moment of asking.
  *
  * Any other request for the data waits for a short while and then gets an error. A transaction or a
- * script is judged once, as a whole. */
+ * script is judged once, as a whole.
+ *
+ * A client that caches answers makes no request, and hears only of the changes that reach this
+ * server. So its cache is emptied once the time has fallen as far behind as a request would wait.
+ */
 #pragma once
 
 #include "server/dispatch/gates.h"
@@ -25,6 +29,7 @@ struct freshness {
     struct list waiting;
     const char *doubt;
     bool is_worth_waiting;
+    bool has_emptied_caches; /* No request has been let through since. */
 };
 
 /* It starts as FRESH_ALWAYS. */
@@ -36,6 +41,10 @@ void freshness_set(struct freshness *freshness, int64_t until_us);
 void freshness_explain(struct freshness *freshness, const char *doubt, bool is_worth_waiting);
 /* Someone waits for `until_us` to reach this time. */
 void freshness_want(struct freshness *freshness, int64_t until_us);
+
+/* Call it several times a second. While clients cache answers, it keeps the time wanted, and
+ * empties their caches if the time stays behind. */
+void freshness_guard_caches(struct freshness *freshness, struct keyspace *keyspace);
 
 /* Whether a call with these flags answers from the data or changes it. EVAL declares only that it
  * may need memory. */

@@ -68,6 +68,7 @@ static void on_tick(uv_timer_t *ticker) {
     follower_tick(&replication->link);
     tenure_tick(&replication->tenure);
     feeds_tick(&replication->feeds);
+    freshness_guard_caches(&replication->node.freshness, replication->server.keyspace);
 }
 
 static bool on_settings(void *context, struct error *error) {

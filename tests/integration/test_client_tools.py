@@ -2,6 +2,7 @@
 
 import re
 
+from faulty_link import FaultyLink
 from harness import ServerTest, wait_until
 
 
@@ -151,6 +152,31 @@ class Tracking(OneServer):
         wait_until(lambda: self.client.pipeline([("BF.EXISTS", "f", "a")]) == [False])
         self.other("BF.ADD", "f", "a")
         self.assertEqual(self.client.read(), [b"invalidate", [b"f"]])
+
+    def test_a_replica_that_is_cut_off_invalidates_everything(self):
+        link = FaultyLink(self.server.port)
+        self.addCleanup(link.close)
+        clients = []
+        for distant in "no", "yes":
+            replica = self.start(
+                "--replicaof", "127.0.0.1", link.port, "--replica-distant", distant
+            )
+            self.client = self.connect(replica)
+            wait_until(lambda: self.client.pipeline([("BF.EXISTS", "f", "a")]) == [0])
+            clients.append(self.client)
+
+        def has_cached_absent():
+            self.client.send("BF.EXISTS", "f", "a")
+            while isinstance(reply := self.client.read(), list):
+                pass
+            return reply is False
+
+        for self.client in clients:
+            self.track()
+            wait_until(has_cached_absent)
+        link.partition()
+        for client in clients:
+            self.assertEqual(client.read(), [b"invalidate", None])
 
     def test_its_own_change_follows_the_whole_reply(self):
         self.track()
