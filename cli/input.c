@@ -70,9 +70,9 @@ void input_close(struct input *input) {
     free(input);
 }
 
-/* What a spreadsheet makes of a long id, such as 1.23457E+17. */
+/* What a spreadsheet makes of a long id, such as 1.23457E+17. R and awk write a small "e". */
 static bool is_rounded_number(struct slice text) {
-    if (text.len < 5 || memcmp(text.data + text.len - 4, "E+", 2) != 0) return false;
+    if (text.len < 5 || !slice_is((struct slice){text.data + text.len - 4, 2}, "e+")) return false;
     for (size_t i = 0; i < text.len; i++) {
         bool is_point = i == 1 && (text.data[i] == '.' || text.data[i] == ',');
         bool is_marker = i == text.len - 4 || i == text.len - 3;

@@ -66,6 +66,7 @@ static bool is_json(struct slice line) {
 /* How the sample divides at one delimiter. `width` is the commonest above 1, or 1 without any. */
 struct shape {
     size_t rows, divided_rows, bad_rows;
+    size_t divided_plain_rows; /* Those that are neither a URL nor JSON. */
     size_t width, rows_of_width, rows_before;
     bool has_plain_row; /* One of that width is neither a URL nor JSON. */
 };
@@ -79,6 +80,7 @@ static struct shape measure(struct slice sample, char delimiter) {
         widths[shape.rows] = rows_width(&walk.rows);
         is_plain[shape.rows] = !is_url(walk.line, delimiter) && !is_json(walk.line);
         shape.divided_rows += widths[shape.rows] > 1;
+        shape.divided_plain_rows += widths[shape.rows] > 1 && is_plain[shape.rows];
     }
     for (size_t first = 0; first < shape.rows; first++) {
         size_t equals = 0;
@@ -104,10 +106,15 @@ static bool is_regular(struct shape shape) {
            4 * (shape.rows_of_width + 1) >= 3 * (shape.rows - shape.rows_before);
 }
 
+/* Some programs leave out a row's last cells when they are empty, so that the widths differ. */
+static bool is_ragged(struct shape shape) {
+    return shape.divided_plain_rows >= 2 && 4 * shape.divided_plain_rows >= 3 * shape.rows;
+}
+
 const char *layout_recognise(struct slice sample) {
     for (const struct delimiter *each = delimiters; each->byte; each++) {
         struct shape shape = measure(sample, each->byte);
-        if (is_regular(shape) && shape.has_plain_row) return each->plural;
+        if ((is_regular(shape) && shape.has_plain_row) || is_ragged(shape)) return each->plural;
     }
     return NULL;
 }

@@ -129,6 +129,8 @@ class WholeLines(InputTest):
             ([*map(str, range(20000)), "last "], "--trim"),
             (["a\u00a0"], "--trim"),
             (["1", "1,23457E+17"], "rounded"),
+            (["99999", "1e+05"], "rounded"),
+            (["id,name,tag,note", *(f"{n}" + ",x" * (1 + n % 3) for n in range(60))], "--column"),
         ):
             self.assert_refused(lines_of(lines), option)
             self.assertEqual(self.items(lines_of(lines), "--raw"), lines)
