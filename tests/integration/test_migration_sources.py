@@ -123,6 +123,11 @@ class FullFilters(SourceTest):
             (supplied, {"settings": None}, "BF.INSERT k NONSCALING ITEMS"),
             ((), {"settings": {}, "answers": module_list(20218)}, "BF.INSERT k NONSCALING ITEMS"),
             ((*supplied, "cf-expansion-factor", 0), {"settings": None}, "CF.INSERT k ITEMS"),
+            (
+                (*supplied, "cf-expansion-factor", 0),
+                {"settings": {}, "answers": module_list(20218)},
+                "CF.INSERT k ITEMS",
+            ),
         ]
         for args, source, command in cases:
             with self.subTest(command):

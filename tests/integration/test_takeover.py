@@ -123,6 +123,14 @@ class RealFolders(TakeoverTest):
         single = FOLDERS / "redis62-aof-preamble" / "appendonly.aof"
         self.assert_holds(self.start_on({}, "--import", single), "redis62-aof-preamble")
 
+    def test_it_does_not_start_empty_beside_files_under_names_that_it_was_not_given(self):
+        for sample, usual, name, flag in (
+            ("redis72-rdb", "dump.rdb", "dump-6379.rdb", "--dbfilename"),
+            ("redis62-aof-plain", "appendonly.aof", "6379.aof", "--appendfilename"),
+        ):
+            self.assert_refused({name: (FOLDERS / sample / usual).read_bytes()}, f"{name} looks")
+            self.assert_holds(self.connect(self.server.start(flag, name)), sample)
+
     def test_a_base_without_its_tail_is_refused_under_any_name(self):
         base = (FOLDERS / "redis72-aof" / f"{LOG}.2.base.rdb").read_bytes()
         self.assert_refused({"dump.rdb": base}, "only one part")
@@ -332,7 +340,8 @@ class Logs(TakeoverTest):
     def test_a_filter_of_guessed_size_that_runs_out_of_room_never_says_absent(self):
         items = range(1000)
         files = {
-            "appendonly.aof": commands(
+            "appendonly.aof": snapshot(note("redis-ver", "8.0.0"), note("aof-preamble", 1))
+            + commands(
                 ("BF.INSERT", "first name", "NONSCALING", "ITEMS", 0),
                 ("RENAME", "first name", "guessed"),
                 ("BF.MADD", "guessed", *items),
@@ -348,6 +357,23 @@ class Logs(TakeoverTest):
         self.assertEqual(client("BF.MEXISTS", "sized", 1, 2, 3), [1, 1, 0])
         client = self.start_on(files, "--bf-initial-size", 1000)
         self.assertEqual(set(client("BF.MEXISTS", "guessed", *items)), {1})
+
+    def test_so_does_one_that_an_early_redisbloom_may_have_sized_in_another_way(self):
+        log = commands(
+            "BF.RESERVE over 0.01 1000 NONSCALING",
+            ("BF.MADD", "over", *range(1100)),
+            "BF.RESERVE within 0.001 1000 NONSCALING",
+            "BF.ADD within 1",
+        )
+        client = self.start_on({"appendonly.aof": log})
+        self.assertNotIn(0, client.pipeline(("BF.EXISTS", "over", item) for item in range(1100)))
+        self.assertEqual(client("BF.MEXISTS", "within", 1, 2), [1, 0])
+
+    def test_so_does_a_cuckoo_filter_made_from_settings_that_redisbloom_2_lacks(self):
+        log = commands(("CF.INSERT", "f", "ITEMS", *range(1500)))
+        wrong = "--migration-source-defaults", "cf-expansion-factor", 0
+        client = self.start_on({"appendonly.aof": log}, *wrong)
+        self.assertNotIn(0, client.pipeline(("CF.EXISTS", "f", item) for item in range(1500)))
 
     def test_a_filter_that_an_add_created_has_redisblooms_rate_unless_another_is_given(self):
         for args, ratio in ((), b"ratio:0.005"), (("--bf-error-rate", 0.001), b"ratio:0.0005"):

@@ -200,13 +200,15 @@ static bool describe_untold(struct findings *found, struct slice arguments,
                                 "migration-source-defaults");
     if (!found->told_arguments && !filter_defaults_supply(&found->defaults, settings, error))
         return false;
-    *out = (struct redis_traits){.module = MODULE_REDISBLOOM,
-                                 .rate_cap = takes_arguments ? RATE_UNCAPPED
-                                             : version > 0   ? RATE_CAPPED
-                                                             : RATE_CAP_UNKNOWN,
-                                 .defaults = found->defaults,
-                                 .guesses_bloom_defaults = !found->told_arguments,
-                                 .guesses_cuckoo_defaults = !takes_arguments};
+    *out =
+        (struct redis_traits){.module = MODULE_REDISBLOOM,
+                              .rate_cap = takes_arguments ? RATE_UNCAPPED
+                                          : version > 0   ? RATE_CAPPED
+                                                          : RATE_CAP_UNKNOWN,
+                              .defaults = found->defaults,
+                              .guesses_bloom_defaults = !found->told_arguments,
+                              .guesses_cuckoo_defaults =
+                                  !takes_arguments || !has_stock_cuckoo_defaults(&found->defaults)};
     return true;
 }
 

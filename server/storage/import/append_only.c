@@ -39,7 +39,7 @@ static bool guess_traits(struct replay *replay, struct error *error) {
                                                          : RATE_CAP_UNKNOWN,
                                     .defaults = is_old ? stock_filter_defaults : settings->filters,
                                     .guesses_bloom_defaults = true,
-                                    .guesses_cuckoo_defaults = !is_old};
+                                    .guesses_bloom_sizes = !is_new};
     traits->defaults.bf_initial_size = settings->filters.bf_initial_size;
     traits->defaults.bf_error_rate = settings->names_bf_error_rate
                                          ? settings->filters.bf_error_rate
@@ -47,7 +47,9 @@ static bool guess_traits(struct replay *replay, struct error *error) {
     /* Both modules log BF.* commands, and only the filters in a snapshot tell them apart. */
     if (notes->by_valkey && !has_redisbloom_filter(&replay->redis.report.taken))
         traits->module = MODULE_VALKEY_BLOOM;
-    return filter_defaults_supply(&traits->defaults, settings, error);
+    if (!filter_defaults_supply(&traits->defaults, settings, error)) return false;
+    traits->guesses_cuckoo_defaults = !is_old || !has_stock_cuckoo_defaults(&traits->defaults);
+    return true;
 }
 
 static bool load_start(struct replay *replay, FILE *file, uint64_t size, struct error *error) {

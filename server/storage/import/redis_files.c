@@ -125,7 +125,8 @@ static bool is_part_of_a_log(const char *name) {
 }
 
 struct survey {
-    struct word_list manifests; /* Their names. */
+    struct word_list manifests;   /* Their names. */
+    char data_name[NAME_MAX + 1]; /* Of one of the snapshots and logs, or empty. */
     bool has_parts;
 };
 
@@ -138,10 +139,24 @@ static bool survey_folder(const char *folder, struct survey *out, struct error *
         if (*name == '.' || strncmp(name, UNFINISHED_PREFIX, strlen(UNFINISHED_PREFIX)) == 0)
             continue;
         out->has_parts |= is_part_of_a_log(name);
+        if (ends_with(name, ".rdb") || ends_with(name, ".aof"))
+            snprintf(out->data_name, sizeof out->data_name, "%s", name);
         if (ends_with(name, MANIFEST_SUFFIX)) kept = word_list_add(&out->manifests, slice_of(name));
     }
     closedir(listing);
     return kept || error_set(error, "out of memory");
+}
+
+bool redis_files_check_for_strays(const struct settings *settings, struct error *error) {
+    struct survey survey = {0};
+    bool surveyed = survey_folder(settings->dir, &survey, error);
+    word_list_release(&survey.manifests);
+    if (!surveyed || !*survey.data_name) return surveyed;
+    return error_set(error,
+                     "%s looks like Redis's data, and this server has none of its own. To take it, "
+                     "name it with --dbfilename, --appendfilename or --import. To start empty, "
+                     "move it or give another --dir",
+                     path_in(settings->dir, survey.data_name).text);
 }
 
 static bool lists(const char *manifest, const char *name) {

@@ -36,5 +36,9 @@ bool redis_files_in(const char *folder, const struct settings *settings,
 /* Whether the data folder has anything under those names. It reads no file, and cannot fail. */
 bool redis_files_are_present(const struct settings *settings);
 
+/* False if the data folder has a file that is named like Redis's data, which the error then names.
+ * For a folder that has nothing under the names that the settings give. */
+bool redis_files_check_for_strays(const struct settings *settings, struct error *error);
+
 /* Opens a regular file for reading. NULL on failure, and the error names the path. */
 FILE *redis_file_open(const char *path, uint64_t *size, struct error *error);

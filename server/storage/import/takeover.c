@@ -65,7 +65,11 @@ static bool redis_has_run_since(const struct settings *settings, const char *pat
 
 enum takeover takeover_decide(const struct settings *settings, bool has_keys, bool has_snapshot,
                               struct error *error) {
-    if (!redis_files_are_present(settings)) return TAKEOVER_NONE;
+    if (!redis_files_are_present(settings)) {
+        bool starts_empty = !has_keys && !has_snapshot && !*settings->replicaof.host;
+        return !starts_empty || redis_files_check_for_strays(settings, error) ? TAKEOVER_NONE
+                                                                              : TAKEOVER_REFUSED;
+    }
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/" RECEIPT_NAME, settings->dir);
     bool has_receipt = access(path, F_OK) == 0;

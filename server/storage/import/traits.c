@@ -35,6 +35,14 @@ bool redis_traits_equal(const struct redis_traits *a, const struct redis_traits 
            a->rate_cap == b->rate_cap;
 }
 
+bool has_stock_cuckoo_defaults(const struct filter_defaults *defaults) {
+    const struct filter_defaults *stock = &stock_filter_defaults;
+    return defaults->cf_initial_size == stock->cf_initial_size &&
+           defaults->cf_bucket_size == stock->cf_bucket_size &&
+           defaults->cf_max_iterations == stock->cf_max_iterations &&
+           defaults->cf_expansion_factor == stock->cf_expansion_factor;
+}
+
 static enum default_outcome impossible(struct slice name, struct slice value, struct error *error) {
     error_set(error, "the source's %.*s cannot be '%.*s'", SLICE_PRINTF(name), SLICE_PRINTF(value));
     return DEFAULT_IMPOSSIBLE;

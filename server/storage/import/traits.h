@@ -19,6 +19,9 @@ struct redis_traits {
     /* The source has not told these defaults itself, so a filter made from them may have another
      * size there. That costs no member unless the filter runs out of room here. */
     bool guesses_bloom_defaults, guesses_cuckoo_defaults;
+    /* It may be RedisBloom 2.2.0 to 2.2.4, whose Bloom filters have a few bits less. They have
+     * other false positives, which take no room, and so run out of room at another item. */
+    bool guesses_bloom_sizes;
     /* When a client loads a cuckoo filter in chunks, the source passes on only the header. */
     bool drops_cuckoo_chunks;
 };
@@ -27,6 +30,9 @@ bool redis_traits_equal(const struct redis_traits *a, const struct redis_traits 
 
 /* RedisBloom's defaults when it is told nothing. */
 extern const struct filter_defaults stock_filter_defaults;
+
+/* RedisBloom before 8 has no others, so there any others are a guess. */
+bool has_stock_cuckoo_defaults(const struct filter_defaults *defaults);
 
 enum default_outcome { DEFAULT_SET, DEFAULT_UNKNOWN, DEFAULT_IMPOSSIBLE };
 

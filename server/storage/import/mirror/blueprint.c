@@ -53,7 +53,8 @@ static bool finish(const struct draft *draft) {
     }
     blueprint->uses_defaults = !(draft->given & CAPACITY) || !(draft->given & ERROR_RATE) ||
                                traits->defaults.bf_expansion_factor == 0;
-    blueprint->is_guess = traits->guesses_bloom_defaults && blueprint->uses_defaults;
+    blueprint->is_guess =
+        traits->guesses_bloom_sizes || (traits->guesses_bloom_defaults && blueprint->uses_defaults);
     if (blueprint->params.error_rate > REDISBLOOM_MAX_ERROR_RATE &&
         traits->rate_cap != RATE_UNCAPPED) {
         blueprint->params.error_rate = REDISBLOOM_MAX_ERROR_RATE;

@@ -76,8 +76,8 @@ static const char *reason_to_doubt(const struct order *order, const struct entry
         return "the cuckoo filter would have too many tables";
     if (grows ? order->mirror->traits.guesses_bloom_defaults
               : order_is_guessed(order, order->argv[1]))
-        return "the filter is full here, but may be larger on the source, which has not told its "
-               "filter settings";
+        return "the filter is full here, but may be larger on the source, which has not told how "
+               "it sizes filters";
     return NULL;
 }
 
