@@ -144,6 +144,26 @@ class Watched(ReplicationTest):
         wait_until(lambda: add(sibling, "after"), "the sibling to serve")
         wait_until(lambda: answers(heir, "missed") == {1}, "the add")
 
+    def test_a_superseded_primary_does_not_make_a_later_candidate_step_aside(self):
+        server, primary, replicas = self.watched_group(3)
+        (_, first_server, first), (_, second_server, second), (_, third_server, _) = replicas
+        for relay, _, _ in replicas:
+            relay.sever()
+        primary.send("BF.ADD", "k", "unanswered")
+        old = self.sentinel_of(server)
+        wait_until(lambda: "db0" in old.info("keyspace"), "the write that no replica has")
+        self.sentinel_of(first_server)("SLAVEOF", "NO", "ONE")
+        self.sentinel_of(second_server)("SLAVEOF", "127.0.0.1", first_server.port)
+        wait_until(lambda: add(first, "answered"), "the first heir to serve")
+        first_server.kill()
+
+        self.sentinel_of(second_server)("SLAVEOF", "NO", "ONE")
+        old("SLAVEOF", "127.0.0.1", second_server.port)
+        self.await_link_error(old, "TRYAGAIN")
+        self.assertEqual(status(second)["primary_state"], "candidate")
+        self.sentinel_of(third_server)("SLAVEOF", "127.0.0.1", second_server.port)
+        wait_until(lambda: answers(old, "answered") == {1}, "the old primary to follow")
+
     def test_a_primary_does_not_go_on_alone_until_its_replica_is_back(self):
         server, primary, [(_, follower, _)] = self.watched_group(1)
         follower.kill()

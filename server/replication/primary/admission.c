@@ -37,7 +37,8 @@ static enum admission decide_on_relative(const struct charter *charter,
                                          const struct applicant *applicant) {
     const struct application *says = &applicant->says;
     bool is_later = charter->epoch > says->epoch, is_level = charter->epoch == says->epoch;
-    if (standing == SOURCE_HEIR) return ADMIT_AFTER_TAIL;
+    /* What is left over from an earlier epoch has been superseded, so the heir does not lack it. */
+    if (standing == SOURCE_HEIR) return is_later ? ADMIT_LATER : ADMIT_AFTER_TAIL;
     if (standing == SOURCE_REPLICA && !is_later) return ADMIT_LATER;
     if ((standing == SOURCE_UNPROVEN || standing == SOURCE_LACKING) && is_later) return ADMIT_LATER;
 
