@@ -93,10 +93,12 @@ static void vacate(struct link *link) {
     link_set_gates(link);
 }
 
-/* Redis and version 1 tell no history, so all that can be judged is what they have sent. A source
- * that has restarted and lacks most of the lasting keys has probably lost its data. */
+/* Redis and version 1 tell no history, and a copy without a family has none to compare. All that
+ * can then be judged is what the source has sent. One that has restarted and lacks most of the
+ * lasting keys has probably lost its data. */
 static bool has_lost_its_data(const struct link *link, const struct keyspace *copy) {
-    if (link->dialect == DIALECT_CURRENT || link->consent == CONSENT_FORCED) return false;
+    bool was_judged = link->dialect == DIALECT_CURRENT && link->node->history.charter.family != 0;
+    if (was_judged || link->consent == CONSENT_FORCED) return false;
     if (link->consent == CONSENT_DIRECTED)
         return link->keys_at_stake > 0 && count_keys_of(copy, true) == 0;
     return count_keys_of(copy, false) * 2 < link->keys_at_stake;
