@@ -147,11 +147,13 @@ class Watched(ReplicationTest):
     def test_a_superseded_primary_does_not_make_a_later_candidate_step_aside(self):
         server, primary, replicas = self.watched_group(3)
         (_, first_server, first), (_, second_server, second), (_, third_server, _) = replicas
+        old = self.sentinel_of(server)
+        for relay, _, _ in replicas:
+            relay.hold()
+        primary.send("BF.ADD", "k", "unanswered")
+        wait_until(lambda: "db0" in old.info("keyspace"), "the write that no replica has")
         for relay, _, _ in replicas:
             relay.sever()
-        primary.send("BF.ADD", "k", "unanswered")
-        old = self.sentinel_of(server)
-        wait_until(lambda: "db0" in old.info("keyspace"), "the write that no replica has")
         self.sentinel_of(first_server)("SLAVEOF", "NO", "ONE")
         self.sentinel_of(second_server)("SLAVEOF", "127.0.0.1", first_server.port)
         wait_until(lambda: add(first, "answered"), "the first heir to serve")
