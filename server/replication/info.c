@@ -53,7 +53,7 @@ static void write_link(const struct link *link, struct buffer *out) {
 static const char *tenure_name(const struct tenure *tenure) {
     enum source_standing standing = tenure_standing(tenure);
     if (standing == SOURCE_LACKING) return "lacking";
-    if (tenure->state != TENURE_SERVING) return "candidate";
+    if (tenure->state != TENURE_SERVING || tenure->listens_until_us != 0) return "candidate";
     return standing == SOURCE_UNPROVEN ? "fenced" : "serving";
 }
 

@@ -19,6 +19,8 @@ enum {
     /* A candidate that needs no quorum waits this long, so that its predecessor's leases end and
      * replicas which have more can say so. */
     HANDOVER_US = 1250 * 1000,
+    /* A primary that starts empty waits this long for a replica to show that it should not be. */
+    WITNESS_US = 1000 * 1000,
     /* A promise as the primary counts it, and as the replica that gave it does. */
     FENCE_US = 1800 * 1000,
     PROMISE_US = 2000 * 1000,

@@ -58,6 +58,22 @@ class Restarts(ReplicationTest):
         replica("REPLICAOF", "NO", "ONE")
         self.assertEqual(replica("BF.EXISTS", "k", "a"), 1)
 
+    def test_a_primary_that_comes_back_empty_gives_its_replica_time_to_say_so(self):
+        server, primary = self.node("--bind", "127.0.0.1", "127.0.0.2")
+        self.assertEqual(primary("BF.ADD", "k", "a"), 1)
+        relay = self.relay(server)
+        _, replica = self.replica_of(relay)
+        self.catch_up(primary, replica)
+        relay.sever()
+        server.kill()
+        wipe(server)
+        reader, writer = self.connect(server.start()), self.connect(server)
+        reader.send("BF.EXISTS", "k", "a")
+        writer.send("BF.ADD", "k", "b")
+        relay.mend()
+        for client in reader, writer:
+            self.assertIn("LOADING", str(client.read()))
+
     def test_less_history_is_accepted_only_by_force(self):
         server, primary = self.node()
         _, replica = self.replica_of(server)

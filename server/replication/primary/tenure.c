@@ -80,7 +80,9 @@ void tenure_review(struct tenure *tenure) {
     gates_set(node->server->gates, GATE_FEW_REPLICAS, write_refusal(tenure, now_us));
     gates_post(node->server->gates, &tenure->refuser, node->self.is_lacking);
     leases_limit_writes(tenure->feeds, may_serve(tenure) ? support.confirmed : 0);
-    freshness_set(&node->freshness, may_serve(tenure) ? support.promised_until_us : 0);
+    if (now_us >= tenure->listens_until_us) tenure->listens_until_us = 0;
+    bool is_sure = may_serve(tenure) && tenure->listens_until_us == 0;
+    freshness_set(&node->freshness, is_sure ? support.promised_until_us : 0);
     bool is_unsettled =
         tenure->state != TENURE_SERVING || roster_is_changing(&charter_of(tenure)->roster);
     if (is_unsettled && support.confirmed >= tenure->charter_end && !tenure->is_stepping)
@@ -199,6 +201,7 @@ void tenure_init(struct tenure *tenure, struct feeds *feeds) {
 void tenure_release(struct tenure *tenure) {
     struct gates *gates = tenure->node->server->gates;
     tenure->state = TENURE_VACANT;
+    tenure->listens_until_us = 0;
     job_stop(&tenure->stepper);
     gates_post(gates, &tenure->refuser, false);
     gates_set(gates, GATE_FEW_REPLICAS, NULL);
@@ -214,6 +217,22 @@ static void serve_at_once(struct tenure *tenure, bool is_promotion) {
     if (is_promotion) node_store(node);
 }
 
+static bool binds_only_localhost(const struct word_list *bind) {
+    for (size_t i = 0; i < bind->count; i++) {
+        struct slice host = slice_of(bind->words[i] + (bind->words[i][0] == '-'));
+        if (!slice_is(host, "127.0.0.1") && !slice_is(host, "::1") && !slice_is(host, "localhost"))
+            return false;
+    }
+    return true;
+}
+
+/* A lost disk looks just like a first start. Only a replica can tell them apart, and the copy that
+ * outlives a disk is on another machine. */
+static bool may_have_lost_its_disk(const struct node *node) {
+    return !node->history.shared && count_keys_of(node->server->keyspace, true) == 0 &&
+           !binds_only_localhost(&node->server->settings->bind);
+}
+
 void tenure_claim(struct tenure *tenure, enum claim claim, bool may_lack_steps) {
     struct node *node = tenure->node;
     tenure->is_appointed = claim >= CLAIM_APPOINTED;
@@ -221,6 +240,8 @@ void tenure_claim(struct tenure *tenure, enum claim claim, bool may_lack_steps) 
     tenure->may_lack_steps = may_lack_steps;
     tenure->sees_sentinel = false;
     tenure->charter_end = 0;
+    bool listens = claim == CLAIM_RESUMED && may_have_lost_its_disk(node);
+    tenure->listens_until_us = listens ? clock_boot_us() + WITNESS_US : 0;
     node->self.was_promoted |= claim != CLAIM_RESUMED;
     if (!node->history.shared) {
         serve_at_once(tenure, claim != CLAIM_RESUMED);
@@ -267,6 +288,7 @@ void tenure_look_for_sentinel(struct tenure *tenure) {
 }
 
 void tenure_tick(struct tenure *tenure) {
+    if (tenure->listens_until_us != 0) tenure_review(tenure);
     if (tenure->state == TENURE_VACANT || !tenure->node->history.shared) return;
     int64_t now_us = clock_boot_us();
     if (now_us - tenure->looked_us >= SECOND_US) {

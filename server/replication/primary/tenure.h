@@ -5,9 +5,9 @@
  *   claiming   It is a candidate. Its history is still its predecessor's and it adds nothing to it,
  *              so a replica that is ahead can hand it the rest. It moves on once it is no longer
  *              bound and, if Sentinel watches, a quorum has promised itself to it.
- *   announcing It has branched the history. It moves on once a quorum has logged that, since none
- * of those will then follow a server that lacks the branch. serving    It answers, as long as its
- * fence holds.
+ *   announcing It has branched the history. It moves on once a quorum has logged that, since
+ *              none of those will then follow a server that lacks the branch.
+ *   serving    It answers, as long as its fence holds.
  *
  * The fence is the time until which a quorum's promises last. Without Sentinel nobody replaces a
  * primary unasked, so there is no roster, the fence always holds, and it goes on alone.
@@ -21,7 +21,7 @@
 
 enum tenure_state { TENURE_VACANT, TENURE_CLAIMING, TENURE_ANNOUNCING, TENURE_SERVING };
 
-/* Anyone may read `state`. */
+/* Anyone may read `state` and `listens_until_us`. */
 struct tenure {
     struct node *node;
     struct feeds *feeds;
@@ -32,6 +32,8 @@ struct tenure {
     bool may_lack_steps;  /* Of a rebuild, which must then not be committed. */
     bool sees_sentinel;   /* The charter has yet to say so. */
     uint64_t charter_end; /* The next charter waits until a quorum has logged this. */
+    /* It has started empty, and until then holds requests in case a replica knows better. Or 0. */
+    int64_t listens_until_us;
     struct pace quorum_pace;
     int64_t full_us, looked_us; /* When no seat was last empty, and Sentinel last looked for. */
     struct job stepper;
