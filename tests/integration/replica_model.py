@@ -277,6 +277,8 @@ class Group:
 
     def _rebuild_chain(self):
         """A direct replica has a vote, which it gives up by being distant for a moment."""
+        if self.watched:
+            self.await_status(self.primary, "quorum_replicas", "3")
         self.configure(self.chained, "replica-distant", "yes")
         if self.watched:
             self.await_status(self.primary, "quorum_replicas", "2")
