@@ -175,9 +175,10 @@ class ImageTest(unittest.TestCase):
     def test_takes_a_password_from_a_variable_or_a_secret(self):
         password = '-- it\'s "a\\x41" $HOME #é'
         self.mount_file("/secret", f"\ufeff{password}\r\n", 0o400)
-        for env in {"REDIS_PASSWORD": password}, {"REDIS_PASSWORD_FILE": "/secret"}:
-            with self.subTest(env):
-                self.start(env=env)
+        variable, secret = {"REDIS_PASSWORD": password}, {"REDIS_PASSWORD_FILE": "/secret"}
+        for env, command in (variable, []), (secret, []), (secret, ["bloomery", "--bind", "*"]):
+            with self.subTest(env, command=command):
+                self.start(*command, env=env)
                 self.assertIn("NOAUTH", Cli(self.visitor, ADDRESS)("PING"))
                 self.assertEqual(Cli(self.visitor, ADDRESS, "-a", password)("PING"), "PONG")
                 arguments = Path(f"/proc/{self.host.server_pid()}/cmdline").read_text()

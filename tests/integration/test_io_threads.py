@@ -8,6 +8,9 @@ from pathlib import Path
 
 from harness import IO_THREADS, ServerTest, encode, wait_until
 
+# It calls the C library, because TSan holds back the signal of the scripts' timer until then.
+ENDLESS = "while true do redis.call('time') end"
+
 
 def count_io_threads(server):
     names = Path(f"/proc/{server.process.pid}/task").glob("*/comm")
@@ -78,7 +81,7 @@ class Threads(ServerTest):
 
     def test_others_are_answered_from_inside_a_busy_script(self):
         self.client("CONFIG", "SET", "busy-reply-threshold", 5)
-        self.client.send("EVAL", "while true do end", 0)
+        self.client.send("EVAL", ENDLESS, 0)
         others = [self.connect(self.server) for _ in range(6)]
         wait_until(lambda: "BUSY" in str(others[0].pipeline([("GET", "k")])))
         for other in others * 3:
@@ -90,7 +93,7 @@ class Threads(ServerTest):
         other = self.connect(self.server)
         other("CONFIG", "SET", "busy-reply-threshold", 5)
         # WAIT leaves a read under way while the script is still stored.
-        self.client.sock.sendall(encode("WAIT", 1, 20) + encode("EVAL", "while true do end", 0))
+        self.client.sock.sendall(encode("WAIT", 1, 20) + encode("EVAL", ENDLESS, 0))
         wait_until(lambda: "BUSY" in str(other.pipeline([("GET", "k")])))
         self.client.send("ECHO", "x" * 30_000)
         for _ in range(20):
