@@ -97,8 +97,8 @@ MUTANTS = [
     Mutant(
         "the-fence",
         "primary/tenure.c",
-        "may_serve(tenure) ? support.promised_until_us : 0",
-        "may_serve(tenure) ? FRESH_ALWAYS : 0",
+        "is_sure ? support.promised_until_us : 0",
+        "is_sure ? FRESH_ALWAYS : 0",
         ["the_primary_sleeps_through_a_failover"],
     ),
     Mutant(
@@ -118,8 +118,8 @@ MUTANTS = [
     Mutant(
         "the-handover",
         "primary/admission.c",
-        "return ADMIT_AFTER_TAIL;",
-        "return ADMIT;",
+        "ADMIT_LATER : ADMIT_AFTER_TAIL;",
+        "ADMIT_LATER : ADMIT;",
         ["a_stale_replica_is_promoted"],
     ),
     Mutant(
