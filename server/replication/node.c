@@ -1,12 +1,15 @@
 #include "server/replication/node.h"
 
+#include <stdio.h>
+
 #include "server/base/clock.h"
 #include "server/replication/timing.h"
 #include "server/storage/copies.h"
 
 enum { NOTE_VERSION = 1 };
 
-_Static_assert((size_t)NOTE_LIMIT >= FIELDS_LIMIT, "a note must hold the longest fields");
+_Static_assert((size_t)NOTE_LIMIT >= FIELDS_LIMIT + PRIMARY_TEXT_SIZE,
+               "a note must hold all that is stored");
 
 void node_mark(struct node *node) {
     const struct journal *journal = node->server->journal;
@@ -29,7 +32,10 @@ void node_store(struct node *node) {
     fields_add_number(&note, node->history.shared);
     fields_add_number(&note, history_offset(&node->history));
     charter_write(&node->history.charter, &note);
-    storage_set_note(node->server->storage, fields_slice(&note));
+    char text[NOTE_LIMIT];
+    snprintf(text, sizeof text, "%s%s%s", note.text, *self->ordered_primary ? " " : "",
+             self->ordered_primary);
+    storage_set_note(node->server->storage, slice_of(text));
     node_mark(node);
 }
 
@@ -49,7 +55,9 @@ static bool load(struct node *node, const struct stored_note *note) {
     bool shared = fields_take_number(&reader, 1);
     uint64_t offset = fields_take_number(&reader, FIELD_MOST);
     charter_read(&charter, &reader);
-    if (!fields_are_done(&reader) || version != NOTE_VERSION) return false;
+    if (reader.failed || version != NOTE_VERSION) return false;
+    snprintf(self.ordered_primary, sizeof self.ordered_primary, "%.*s", (int)reader.rest.len,
+             reader.rest.data);
     node->self = self;
     history_adopt(&node->history, &charter,
                   offset + note->batches * RECORD_HEADER_SIZE + note->bytes);

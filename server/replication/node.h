@@ -9,8 +9,11 @@
 #include "server/replication/history.h"
 #include "server/replication/marks.h"
 #include "server/replication/needs.h"
+#include "server/replication/wire.h"
 
 enum role { ROLE_PRIMARY, ROLE_CANDIDATE, ROLE_REPLICA };
+
+enum { PRIMARY_TEXT_SIZE = WIRE_HOST_SIZE + INTEGER_TEXT_SIZE };
 
 struct identity {
     /* Its name in the roster. It stands for all that this server has ever confirmed, so a server
@@ -23,6 +26,8 @@ struct identity {
     bool has_copy;     /* The data is whole, as of some place in a history. */
     uint32_t source;   /* A digest of the address that the data came from; 0 if it is its own. */
     uint64_t acknowledged; /* Clients are known to have been answered up to this offset. */
+    /* "host port", if REPLICAOF has named a primary that the settings at start-up did not. */
+    char ordered_primary[PRIMARY_TEXT_SIZE];
 };
 
 struct node {

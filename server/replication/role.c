@@ -1,5 +1,8 @@
 #include "server/replication/role.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "server/base/clock.h"
 #include "server/base/log.h"
 #include "server/replication/primary/waits.h"
@@ -12,6 +15,9 @@ void role_follow(struct replication *replication, enum consent consent) {
                                     "state changed (master -> replica?)");
     tenure_resign(&replication->tenure);
     node->self.was_promoted = node->self.is_heir = false;
+    const struct primary_address *primary = &node->server->settings->replicaof;
+    snprintf(node->self.ordered_primary, PRIMARY_TEXT_SIZE, "%s %" PRId64, primary->host,
+             primary->port);
     if (storage_note(node->server->storage)->size > 0) node_store(node);
     follower_start(&replication->link, consent, false);
 }
@@ -38,6 +44,7 @@ void role_lead(struct replication *replication, enum claim claim) {
         log_write(LOG_WARNING, "Promoted, without a complete copy of the former primary's data.");
     else if (claim != CLAIM_RESUMED)
         log_write(LOG_NOTICE, "Promoted.");
+    node->self.ordered_primary[0] = '\0';
     follower_stop(&replication->link);
     storage_forget_copy(node->server->storage);
     tenure_claim(&replication->tenure, claim, may_lack_steps(replication, claim));
@@ -63,9 +70,22 @@ static void follow_after_promotion(struct replication *replication) {
         ignore_leftover_primary(replication);
 }
 
+/* A server that was made a replica by a command would otherwise come back as a primary, with a copy
+ * that lacks every later add. Once the settings name a primary, they decide. */
+static void recall_ordered_primary(struct replication *replication) {
+    char *ordered = replication->node.self.ordered_primary;
+    struct error error;
+    if (*replication->server.settings->replicaof.host)
+        *ordered = '\0';
+    else if (*ordered &&
+             config_store(replication->server.config, "replicaof", slice_of(ordered), &error))
+        log_write(LOG_NOTICE, "Following %s, as REPLICAOF said before the restart.", ordered);
+}
+
 void role_start(struct replication *replication) {
     struct node *node = &replication->node;
     const struct primary_address *primary = &node->server->settings->replicaof;
+    recall_ordered_primary(replication);
     bool has_note = storage_note(node->server->storage)->size > 0;
     if (!has_note && storage_holds_copy(node->server->storage)) {
         node->history.charter.family = 0;

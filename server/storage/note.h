@@ -6,7 +6,7 @@
 
 #include "protocol/slice.h"
 
-enum { NOTE_LIMIT = 1024 };
+enum { NOTE_LIMIT = 1536 };
 
 struct stored_note {
     uint64_t batches, bytes; /* That follow the note. `bytes` is the sum of their lengths. */

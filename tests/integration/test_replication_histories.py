@@ -104,6 +104,23 @@ class Restarts(ReplicationTest):
         stranger("REPLICAOF", "NO", "ONE")
         self.assertEqual(stranger("BF.MEXISTS", "k", "mine", "theirs"), [1, 0])
 
+    def test_a_replica_by_command_does_not_restart_as_a_primary(self):
+        server, primary = self.node()
+        follower, replica = self.node()
+        primary("BF.ADD", "k", "before")
+        replica("REPLICAOF", "127.0.0.1", server.port)
+        self.catch_up(primary, replica)
+        follower.stop()
+        primary("BF.ADD", "k", "meanwhile")
+        replica = self.connect(follower.start())
+        self.assertEqual(status(replica)["role"], "slave")
+        self.catch_up(primary, replica)
+        self.assertEqual(replica("BF.MEXISTS", "k", "before", "meanwhile"), [1, 1])
+
+        replica("REPLICAOF", "NO", "ONE")
+        follower.kill()
+        self.assertEqual(status(self.connect(follower.start()))["role"], "master")
+
     def test_a_leftover_replicaof_does_not_undo_a_promotion(self):
         server, primary = self.node()
         primary("BF.ADD", "k", "before")
