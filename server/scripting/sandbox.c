@@ -26,22 +26,45 @@ struct reading {
     struct slice prelude, rest;
 };
 
+/* False, with stop_reason set, where sandbox_poll would have ended the run. */
+static bool poll_without_leaving(struct sandbox *sandbox) {
+    jmp_buf outer;
+    memcpy(outer, sandbox->exit, sizeof outer);
+    if (!setjmp(sandbox->exit)) sandbox_poll(sandbox);
+    memcpy(sandbox->exit, outer, sizeof outer);
+    return !sandbox->stop_reason;
+}
+
 /* The parser calls no hook and can take quadratic time, so it gets its text in pieces. */
 static const char *next_source_piece(lua_State *lua, void *context, size_t *size) {
     struct reading *reading = context;
     struct slice *part = reading->prelude.len > 0 ? &reading->prelude : &reading->rest;
-    sandbox_poll(sandbox_of(lua));
+    if (!poll_without_leaving(sandbox_of(lua))) return NULL;
     const char *piece = part->data;
     *size = part->len < SOURCE_PIECE_SIZE ? part->len : SOURCE_PIECE_SIZE;
     *part = (struct slice){piece + *size, part->len - *size};
     return piece;
 }
 
+/* The parser frees its buffer only when it returns, so a stop waits until then. */
 int sandbox_load(lua_State *lua, const char *prelude, struct slice text, const char *name) {
-    if (text.len == 0 || text.data[0] != LUA_SIGNATURE[0])
-        return lua_load(lua, next_source_piece, &(struct reading){slice_of(prelude), text}, name);
-    lua_pushliteral(lua, "attempt to load a binary chunk");
-    return LUA_ERRSYNTAX;
+    if (text.len > 0 && text.data[0] == LUA_SIGNATURE[0]) {
+        lua_pushliteral(lua, "attempt to load a binary chunk");
+        return LUA_ERRSYNTAX;
+    }
+    struct sandbox *sandbox = sandbox_of(lua);
+    sandbox->stop_reason = NULL;
+    sandbox->is_parsing = true;
+    int status = lua_load(lua, next_source_piece, &(struct reading){slice_of(prelude), text}, name);
+    sandbox->is_parsing = false;
+    if (sandbox->stop_reason) sandbox_stop(sandbox, sandbox->stop_reason);
+    return status;
+}
+
+static void *refuse_block(struct sandbox *sandbox) {
+    if (!sandbox->is_parsing) sandbox_stop_for_memory(sandbox);
+    sandbox->stop_reason = no_memory;
+    return NULL;
 }
 
 static void *limited_allocate(void *context, void *block, size_t size, size_t new_size) {
@@ -52,13 +75,13 @@ static void *limited_allocate(void *context, void *block, size_t size, size_t ne
         sandbox->used = used;
         return NULL;
     }
-    if (new_size > size && used > sandbox->ceiling) sandbox_stop_for_memory(sandbox);
+    if (new_size > size && used > sandbox->ceiling) return refuse_block(sandbox);
     if (used > sandbox->collect_above) {
         sandbox->collect_above = SIZE_MAX;
         lua_gc(sandbox->lua, LUA_GCRESTART, 0); /* It only sets a threshold, so it is safe here. */
     }
     void *resized = block_cache_resize(&sandbox->blocks, block, size, new_size);
-    if (!resized && sandbox->lua) sandbox_stop_for_memory(sandbox);
+    if (!resized && sandbox->lua) return refuse_block(sandbox);
     if (resized) sandbox->used = used;
     return resized;
 }
@@ -158,7 +181,7 @@ static void collect_between_runs(struct sandbox *sandbox, size_t used_before) {
 const char *sandbox_run(struct sandbox *sandbox, size_t ceiling, void (*body)(struct sandbox *)) {
     sandbox->ceiling = ceiling;
     if (setjmp(sandbox->exit)) {
-        sandbox->running = false;
+        sandbox->running = sandbox->is_parsing = false;
         sandbox_discard(sandbox);
         return sandbox->stop_reason;
     }

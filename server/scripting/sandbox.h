@@ -30,6 +30,7 @@ struct sandbox {
     size_t collect_above;       /* The collector rests until a run's heap passes this. */
     size_t used_when_clean;     /* After the collector's last full cycle. */
     struct block_cache blocks;
+    bool is_parsing;
     timer_t timer;
     volatile sig_atomic_t running, ticking, tick_due;
     const char *stop_reason;
