@@ -1,5 +1,6 @@
 #include "server/base/huge_pages.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -38,14 +39,26 @@ static size_t block_count;
 static const struct watched *in_hand; /* The thread is working on it, without the lock. */
 static bool started, has_thread;
 
-/* Adds fall evenly and loading starts at the front, so the front tells for all of it. */
+/* Whether half of the stretches of 2 MiB have been written to. Adds fall evenly and loading
+ * starts at the front, so the front tells for all of it. The page map marks a page that has been
+ * written as the process's own, whereas mincore would count those that have only been read. */
 static bool is_in_use(const struct watched *watched) {
-    unsigned char resident[SAMPLE_SIZE / SMALLEST_PAGE];
-    size_t size = watched->size < SAMPLE_SIZE ? watched->size : SAMPLE_SIZE, touched = 0;
-    if (mincore(watched->block, size, resident) != 0) return false;
-    for (size_t page = 0, pages = size / (size_t)sysconf(_SC_PAGESIZE); page < pages; page++)
-        touched += resident[page] & 1;
-    return touched >= size / HUGE_PAGE;
+    enum { OWN_PAGE_BIT = 56 };
+    static uint64_t entries[SAMPLE_SIZE / SMALLEST_PAGE]; /* There is one thread at a time. */
+    size_t size = watched->size < SAMPLE_SIZE ? watched->size : SAMPLE_SIZE, written = 0;
+    size_t page_size = (size_t)sysconf(_SC_PAGESIZE);
+    int map = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+    if (map < 0) return true;
+    ssize_t got = pread(map, entries, size / page_size * sizeof *entries,
+                        (off_t)((uintptr_t)watched->block / page_size * sizeof *entries));
+    close(map);
+    size_t pages = got > 0 ? (size_t)got / sizeof *entries : 0, stretch = HUGE_PAGE / page_size;
+    for (size_t first = 0; first + stretch <= pages; first += stretch) {
+        uint64_t all = 0;
+        for (size_t page = first; page < first + stretch; page++) all |= entries[page];
+        written += all >> OWN_PAGE_BIT & 1;
+    }
+    return 2 * written >= size / HUGE_PAGE;
 }
 
 static size_t first_boundary(const struct watched *watched) {
@@ -77,7 +90,7 @@ static bool take_step(void) {
     struct watched *watched = CONTAINER_OF(blocks.next, struct watched, link);
     in_hand = watched;
     pthread_mutex_unlock(&lock);
-    advance(watched);
+    advance(watched); /* NOLINT(clang-analyzer-unix.Malloc): drop unlinks what it frees. */
     pthread_mutex_lock(&lock);
     in_hand = NULL;
     pthread_cond_broadcast(&changed);

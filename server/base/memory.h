@@ -15,8 +15,8 @@
 
 /* Working memory: counted, but never refused for the limit's sake. */
 void *memory_allocate(size_t size);            /* Zeroed. */
-void *memory_resize(void *block, size_t size); /* As realloc; size 0 frees. */
-void memory_free(void *block);
+void *memory_resize(void *bytes, size_t size); /* As realloc; size 0 frees. */
+void memory_free(void *bytes);
 char *memory_copy_text(struct slice text); /* Adds a NUL. */
 struct filter_mem *memory_for_work(void);
 
