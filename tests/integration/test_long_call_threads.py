@@ -4,7 +4,7 @@ import random
 import select
 import signal
 
-from harness import ReplyError, encode, wait_until
+from harness import IO_THREADS, ReplyError, encode, wait_until
 from replication_support import ReplicationTest, contents, syncs
 
 MIB = 1 << 20
@@ -33,7 +33,8 @@ def has_reply(client):
 
 class LongCallTest(ReplicationTest):
     def setUp(self):
-        self.server, self.client = self.node()
+        # Two connections keep their order only if one thread reads both.
+        self.server, self.client = self.node("--io-threads", 2 if IO_THREADS else 1)
         self.other = self.connect(self.server)
         fill(self.client)
 

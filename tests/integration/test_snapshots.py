@@ -7,7 +7,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import ROOT, Server, wait_until
+from harness import ROOT, TOOL, Server, wait_until
 from storage_support import (
     SNAPSHOT,
     VERSION_OFFSET,
@@ -198,8 +198,7 @@ class Backup(StorageTest):
         restored.dir.rmdir()
         script = documented_commands("## Back up and restore")
         for written, meant in [
-            ("redis-cli", f"redis-cli -p {server.port}"),
-            ("/var/lib/bloomery", server.dir),
+            ("bloomery-tool backup", f"{TOOL} backup -p {server.port}"),
             ("/backups", server.home),
             ("/srv/restored", restored.dir),
         ]:

@@ -51,7 +51,7 @@ struct news {
     size_t request_count;
 };
 
-enum { PARCEL_SIZE = 192 * 1024, KEPT_ORDERS = 1 << 20 };
+enum { PARCEL_SIZE = 192 * 1024, KEPT_ORDERS = 128 * 1024 };
 
 /* News, end to end. It never grows, so what has been parsed stays valid until it is returned. */
 struct parcel {
