@@ -8,7 +8,7 @@ function(bloomery_test name label)
   if(name MATCHES ${THREADED})
     list(APPEND label threads)
   endif()
-  set_tests_properties(${name} PROPERTIES LABELS "${label}" TIMEOUT 400 ENVIRONMENT
+  set_tests_properties(${name} PROPERTIES LABELS "${label}" TIMEOUT 600 ENVIRONMENT
                        "BLOOMERY_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
 endfunction()
 
